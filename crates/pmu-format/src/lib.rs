@@ -1,0 +1,1 @@
+//! Parsers for Linux PMU format files, term lists and the event syntax of `perf`.
