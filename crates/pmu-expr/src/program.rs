@@ -1,0 +1,99 @@
+//! A compiled formula and its evaluation.
+
+use crate::Dropped;
+use crate::operator::{Operator, picks_first};
+
+/// What a formula reads of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+pub enum InputKind {
+    /// Its count.
+    Count,
+    /// `source_count`: how many PMU instances were merged into the count.
+    SourceCount,
+    /// `aggr_nr`: how many counters were summed into the count.
+    AggrNr,
+}
+
+/// One value that [`Program::evaluate`] takes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Input {
+    /// The event in perf's `-e` syntax: without escapes, with `/` for `@`, and with `?` replaced.
+    pub event: String,
+    /// What is read of it.
+    pub kind: InputKind,
+}
+
+/// One computation. Operands are the positions of earlier steps.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Step {
+    Constant(f64),
+    Input(u32),
+    Negate(u32),
+    Binary(Operator, u32, u32),
+    Select { then: u32, condition: u32, otherwise: u32 },
+}
+
+/// Working memory for [`Program::evaluate`]. One serves any number of programs.
+#[derive(Clone, Debug, Default)]
+pub struct Scratch(Vec<f64>);
+
+impl Scratch {
+    /// An empty scratch, which grows to fit the largest program that uses it.
+    pub fn new() -> Self {
+        Self::default()
+    }
+}
+
+/// A folded formula with its references resolved, ready to be evaluated any number of times.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub(crate) steps: Vec<Step>,
+    pub(crate) inputs: Vec<Input>,
+    pub(crate) dropped: Vec<Dropped>,
+    pub(crate) uses_runtime_value: bool,
+}
+
+impl Program {
+    /// The values that the result depends on, each once, in order of first use.
+    pub fn inputs(&self) -> &[Input] {
+        &self.inputs
+    }
+
+    /// The events that the formula or its references name but the result does not depend on.
+    pub fn dropped(&self) -> &[Dropped] {
+        &self.dropped
+    }
+
+    /// Whether an input was written with `?`, so that each runtime value gives another program.
+    pub fn uses_runtime_value(&self) -> bool {
+        self.uses_runtime_value
+    }
+
+    /// Computes the result from one value for each of [`inputs`](Self::inputs).
+    ///
+    /// Gives `None` for NaN, after a remainder by zero, and if `inputs` is too short. As in perf,
+    /// `max`, `min`, `d_ratio` and `if` can turn a NaN input into a number, so check for missing
+    /// counts first. Nothing is allocated once `scratch` has grown.
+    pub fn evaluate(&self, inputs: &[f64], scratch: &mut Scratch) -> Option<f64> {
+        let values = &mut scratch.0;
+        values.clear();
+        values.reserve(self.steps.len());
+        for step in &self.steps {
+            let at = |position: u32| values[position as usize];
+            let value = match *step {
+                Step::Constant(value) => value,
+                Step::Input(index) => *inputs.get(index as usize)?,
+                Step::Negate(operand) => -at(operand),
+                Step::Binary(operator, a, b) => operator.apply(at(a), at(b))?,
+                Step::Select { then, condition, otherwise } => {
+                    at(if picks_first(at(condition)) { then } else { otherwise })
+                }
+            };
+            values.push(value);
+        }
+        values.last().copied().filter(|value| !value.is_nan())
+    }
+}
