@@ -1,0 +1,56 @@
+//! Term lists: `event=0x3c,umask=1,inv`.
+
+use crate::event_grammar::TermsParser;
+use crate::lexer::{EventToken, tokens};
+use crate::{ParseError, Span};
+
+/// One item of a term list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Term<'a> {
+    /// A format's name, an event's name, or one of perf's own words such as `period`.
+    pub name: &'a str,
+    /// What follows `=`, if anything does.
+    pub value: Option<Value<'a>>,
+    /// The whole term.
+    pub span: Span,
+}
+
+/// The right-hand side of a [`Term`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Value<'a> {
+    /// A decimal or `0x` number.
+    Number(u64),
+    /// A name, without its quotes.
+    Text(&'a str),
+    /// `?`: the user must supply the value.
+    Parameter,
+}
+
+/// Parses a term list, such as the content of a file in a PMU's `events` folder.
+///
+/// ```
+/// use pmu_format::{Value, parse_terms};
+///
+/// let terms = parse_terms("event=0xcd,core=?,inv\n")?;
+/// let values: Vec<_> = terms.iter().map(|term| term.value).collect();
+/// assert_eq!(values, [Some(Value::Number(0xcd)), Some(Value::Parameter), None]);
+/// # Ok::<(), pmu_format::ParseError>(())
+/// ```
+pub fn parse_terms(text: &str) -> Result<Vec<Term<'_>>, ParseError> {
+    TermsParser::new()
+        .parse(text, tokens::<EventToken>(text))
+        .map_err(|error| ParseError::from_parser(error, text))
+}
+
+/// The config that a word such as `r1a8` or `r0x1a8` spells, if it is one and fits in 64 bits.
+pub fn raw_config(word: &str) -> Option<u64> {
+    u64::from_str_radix(raw_digits(word)?, 16).ok()
+}
+
+pub(crate) fn raw_digits(word: &str) -> Option<&str> {
+    let rest = word.strip_prefix('r')?;
+    let digits = rest.strip_prefix("0x").or_else(|| rest.strip_prefix("0X")).unwrap_or(rest);
+    (!digits.is_empty() && digits.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(digits)
+}
