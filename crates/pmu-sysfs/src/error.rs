@@ -1,0 +1,71 @@
+//! Failures to read the machine.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// A file that could not be read or understood.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {kind}", path.display())]
+pub struct Error {
+    path: Arc<Path>,
+    kind: ErrorKind,
+}
+
+/// The cause of an [`Error`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// A system call failed with this `errno`.
+    #[error("{}", io::Error::from_raw_os_error(*.0))]
+    Os(i32),
+    /// The content is not what the kernel writes there.
+    #[error("{0}")]
+    Malformed(Arc<str>),
+    /// No file system of this type is mounted.
+    #[error("{0} is not mounted")]
+    NotMounted(&'static str),
+}
+
+impl Error {
+    pub(crate) fn new(path: PathBuf, kind: ErrorKind) -> Self {
+        Self { path: path.into(), kind }
+    }
+
+    /// The file.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// What went wrong with it.
+    pub fn kind(&self) -> &ErrorKind {
+        &self.kind
+    }
+
+    /// Whether the file does not exist.
+    pub fn is_missing(&self) -> bool {
+        matches!(self.io_kind(), Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+    }
+
+    /// Whether this user may not read the file.
+    pub fn is_denied(&self) -> bool {
+        self.io_kind() == Some(io::ErrorKind::PermissionDenied)
+    }
+
+    fn io_kind(&self) -> Option<io::ErrorKind> {
+        match self.kind {
+            ErrorKind::Os(errno) => Some(io::Error::from_raw_os_error(errno).kind()),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+/// Reads `cell`, filling it on first use. A failure is remembered like a value.
+pub(crate) fn cached<T>(
+    cell: &std::sync::OnceLock<Result<T>>,
+    read: impl FnOnce() -> Result<T>,
+) -> Result<&T> {
+    cell.get_or_init(read).as_ref().map_err(Error::clone)
+}
