@@ -1,0 +1,172 @@
+//! The top of a catalog, and the stack of an imported one over the built-in one.
+
+use std::path::Path;
+
+use crate::cpuid::CpuId;
+use crate::file::CatalogFile;
+use crate::layout::{GroupRecord, Header, NO_MODEL, Row, Span};
+use crate::reader::{Reader, Record};
+use crate::{Bundle, Model, PmuTable, Result};
+
+/// The built-in catalog and, in front of it, an optional imported one.
+#[derive(Debug, Default)]
+pub struct Catalogs {
+    file: Option<CatalogFile>,
+}
+
+impl Catalogs {
+    /// The built-in catalog alone. This reads and allocates nothing.
+    pub const fn builtin() -> Self {
+        Self { file: None }
+    }
+
+    /// Maps the catalog at `path` in front of the built-in one, and checks its header and length.
+    /// The rest is checked as it is read.
+    ///
+    /// While it is open, the file may be removed or replaced by renaming, as `pmu-jevents` does,
+    /// but must not be written in place.
+    pub fn with_file(path: impl AsRef<Path>) -> Result<Self> {
+        Ok(Self { file: Some(CatalogFile::open(path.as_ref())?) })
+    }
+
+    /// The imported catalog, if there is one.
+    pub fn imported(&self) -> Option<Catalog<'_>> {
+        self.file.as_ref().map(|file| Catalog { reader: Reader::File(file) })
+    }
+
+    /// The catalogs in the order in which to search them: the imported one first.
+    pub fn layers(&self) -> impl Iterator<Item = Catalog<'_>> + Clone {
+        self.imported().into_iter().chain([Catalog::builtin()])
+    }
+}
+
+/// One catalog: the tables of many CPUs, and the map from CPU ids to them.
+#[derive(Clone, Copy, Debug)]
+pub struct Catalog<'a> {
+    reader: Reader<'a>,
+}
+
+/// Facts about a catalog.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
+pub struct CatalogInfo<'a> {
+    /// What it was compiled from.
+    pub source: &'a str,
+    /// The version of its format.
+    pub format_version: u32,
+    /// Its size in bytes, without the checksums.
+    pub bytes: u32,
+    /// The number of CPU models.
+    pub models: u32,
+    /// The number of events in all tables.
+    pub events: u32,
+    /// The number of metrics in all tables, not counting bundles.
+    pub metrics: u32,
+}
+
+impl<'a> Catalog<'a> {
+    /// The catalog that is part of this crate.
+    pub const fn builtin() -> Self {
+        Self { reader: Reader::Builtin }
+    }
+
+    /// The file, or `None` for the built-in catalog.
+    pub fn path(self) -> Option<&'a Path> {
+        self.reader.path()
+    }
+
+    /// Where the catalog came from and how much it holds.
+    pub fn info(self) -> Result<CatalogInfo<'a>> {
+        let header = self.header()?;
+        Ok(CatalogInfo {
+            source: self.reader.text(header.source)?,
+            format_version: header.version.get(),
+            bytes: header.body_len.get(),
+            models: header.models.len.get(),
+            events: header.event_count.get(),
+            metrics: header.metric_count.get(),
+        })
+    }
+
+    /// Checks every block of a file now, instead of when it is first read.
+    pub fn verify(self) -> Result<()> {
+        self.reader.list::<u8>(Span { offset: 0.into(), len: self.header()?.body_len }).map(drop)
+    }
+
+    /// The model of the first mapfile row that matches `cpuid`, which is spelled as for perf's
+    /// `PERF_CPUID` and may be of any architecture.
+    pub fn model_for(self, cpuid: &str) -> Result<Option<Model<'a>>> {
+        let (reader, header, id) = (self.reader, self.header()?, CpuId::new(cpuid));
+        for row in reader.list::<Row>(header.rows)? {
+            if id.matches(reader, row)? {
+                return (row.model != NO_MODEL)
+                    .then(|| Model::load(reader, reader.nth(header.models, row.model)?))
+                    .transpose();
+            }
+        }
+        Ok(None)
+    }
+
+    /// The model called `name`, in any case. Leading folders are optional: `neoverse-n1`,
+    /// `arm/neoverse-n1` and `arm64/arm/neoverse-n1` are the same.
+    pub fn model_named(self, name: &str) -> Result<Option<Model<'a>>> {
+        let is_named = |model: &Model<'_>| {
+            let mut folders = model.name().rsplit('/').chain([model.arch()]);
+            name.rsplit('/')
+                .all(|part| folders.next().is_some_and(|f| f.eq_ignore_ascii_case(part)))
+        };
+        self.models().find(|model| model.as_ref().map_or(true, is_named)).transpose()
+    }
+
+    /// Every CPU model, sorted by architecture and name.
+    pub fn models(self) -> impl Iterator<Item = Result<Model<'a>>> {
+        self.section(|header| header.models, Model::load)
+    }
+
+    /// The metrics that Linux defines for every CPU. Only an imported catalog has them.
+    pub fn common(self) -> Result<Option<Model<'a>>> {
+        self.section(|header| header.common, Model::load).next().transpose()
+    }
+
+    /// The tables that belong to a device, whatever the CPU. Their entries apply to a PMU whose
+    /// `identifier` passes [`compat_matches`](crate::compat_matches). Several may name one PMU.
+    pub fn sys_tables(self) -> impl Iterator<Item = Result<PmuTable<'a>>> {
+        self.section(|header| header.sys_tables, PmuTable::load)
+    }
+
+    /// The description of the metric group `name`, in any case.
+    pub fn group_description(self, name: &str) -> Result<Option<&'a str>> {
+        let name = name.to_ascii_lowercase();
+        let mut groups: &[GroupRecord] = self.reader.list(self.header()?.groups)?;
+        while let Some((before, [group, after @ ..])) = groups.split_at_checked(groups.len() / 2) {
+            match self.reader.text(group.name)? {
+                found if found == name => return self.reader.text(group.description).map(Some),
+                found if *found < *name => groups = after,
+                _ => groups = before,
+            }
+        }
+        Ok(None)
+    }
+
+    /// The bundles, sorted by name. An imported catalog has none: ask [`Catalog::builtin`].
+    pub fn bundles(self) -> impl Iterator<Item = Result<Bundle<'a>>> {
+        self.section(|header| header.bundles, Bundle::load)
+    }
+
+    fn header(self) -> Result<&'a Header> {
+        self.reader.record(0.into())
+    }
+
+    fn section<T: Record, U>(
+        self,
+        span: fn(&Header) -> Span,
+        load: fn(Reader<'a>, &'a T) -> Result<U>,
+    ) -> impl Iterator<Item = Result<U>> {
+        let (span, error) = match self.header() {
+            Ok(header) => (span(header), None),
+            Err(error) => (Span::default(), Some(Err(error))),
+        };
+        error.into_iter().chain(self.reader.each(span, load))
+    }
+}

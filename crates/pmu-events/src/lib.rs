@@ -1,0 +1,24 @@
+#![doc = include_str!("../README.md")]
+
+mod bundle;
+mod catalog;
+mod cpuid;
+mod error;
+mod event;
+mod file;
+mod layout;
+mod location;
+mod metric;
+mod reader;
+mod table;
+pub mod write;
+
+pub use bundle::{Bundle, BundleMetric};
+pub use catalog::{Catalog, CatalogInfo, Catalogs};
+pub use cpuid::{IdRule, compat_matches, cpuid_matches};
+pub use error::{CatalogError, ErrorKind, Result};
+pub use event::{Counters, Event, RetireLatency};
+pub use layout::FORMAT_VERSION;
+pub use location::Location;
+pub use metric::{Aggregation, Constraint, Metric};
+pub use table::{CounterCount, DEFAULT_CORE, Model, PmuTable};

@@ -1,0 +1,49 @@
+//! The body of a catalog as it grows, with every string and list stored once.
+
+use rustc_hash::FxHashMap;
+use zerocopy::{Immutable, IntoBytes};
+
+use super::TooLarge;
+use crate::layout::{BLOCK, Header, Span};
+
+pub(super) struct Pool {
+    body: Vec<u8>,
+    offsets: FxHashMap<Box<[u8]>, usize>,
+}
+
+impl Pool {
+    pub(super) fn new() -> Self {
+        Self { body: vec![0; size_of::<Header>()], offsets: FxHashMap::default() }
+    }
+
+    /// An offset that overflows here makes [`finish`](Self::finish) fail.
+    pub(super) fn list<T: IntoBytes + Immutable>(&mut self, records: &[T]) -> Span {
+        let bytes = records.as_bytes();
+        let offset = match self.offsets.get(bytes) {
+            _ if bytes.is_empty() => 0,
+            Some(&offset) => offset,
+            None => {
+                let offset = self.body.len();
+                self.body.extend_from_slice(bytes);
+                self.offsets.insert(bytes.into(), offset);
+                offset
+            }
+        };
+        Span { offset: (offset as u32).into(), len: (records.len() as u32).into() }
+    }
+
+    pub(super) fn text(&mut self, text: &str) -> Span {
+        self.list(text.as_bytes())
+    }
+
+    /// Fills in the header and appends the checksums.
+    pub(super) fn finish(self, mut header: Header) -> Result<Vec<u8>, TooLarge> {
+        let mut bytes = self.body;
+        header.body_len = u32::try_from(bytes.len()).map_err(|_| TooLarge("the catalog"))?.into();
+        bytes[..size_of::<Header>()].copy_from_slice(header.as_bytes());
+        let checksums: Vec<u8> =
+            bytes.chunks(BLOCK).flat_map(|block| crc32fast::hash(block).to_le_bytes()).collect();
+        bytes.extend(checksums);
+        Ok(bytes)
+    }
+}

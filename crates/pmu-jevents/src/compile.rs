@@ -1,0 +1,219 @@
+//! From a tree of files to the bytes of a catalog.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pmu_events::CounterCount;
+use pmu_events::write::{CatalogSpec, ModelSpec, TableSpec};
+use rustc_hash::FxHashMap;
+
+use crate::bundle::{self, Bundles};
+use crate::entry::{self, Cause, Entry};
+use crate::fields::{Fields, number};
+use crate::tree::MAPFILE;
+use crate::{Error, Problem, Progress, Tree, event, limits, mapfile, metric};
+
+/// What to do with an entry that cannot be understood. A broken file is always an error.
+#[derive(Clone, Copy, Debug)]
+pub enum Mode<'a> {
+    /// Skip it, and list it in [`Compiled::skipped`]. Bundles are left out.
+    Lenient,
+    /// Fail.
+    Strict {
+        /// The tree whose `common/bundles` folder to compile in, if any.
+        bundles: Option<&'a Tree>,
+    },
+}
+
+/// A catalog, and what was left out of it.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Compiled {
+    /// The catalog, for [`write_atomically`](crate::write_atomically).
+    pub bytes: Vec<u8>,
+    /// The entries and mapfile rows that could not be understood.
+    pub skipped: Vec<Problem>,
+    /// Keys of events that hold a number and are unknown to this release. They are ignored, as perf
+    /// ignores them, but a later kernel may mean them as part of the encoding.
+    pub unknown_keys: BTreeSet<String>,
+}
+
+/// Compiles a tree. The same tree always gives the same bytes.
+pub fn compile(
+    tree: &Tree,
+    mode: Mode<'_>,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Compiled, Error> {
+    let mut skipped = Vec::new();
+    let mut report = |problem| match mode {
+        Mode::Strict { .. } => Err(Error::Invalid(problem)),
+        Mode::Lenient => {
+            skipped.push(problem);
+            Ok(())
+        }
+    };
+    let parsed = Parsed::new(tree, progress)?;
+    let bundles = match mode {
+        Mode::Strict { bundles: Some(tree) } => Bundles::parse(tree)?,
+        _ => Bundles::default(),
+    };
+    let mut catalog = CatalogSpec {
+        source: &tree.name,
+        groups: parsed.groups.clone(),
+        bundles: bundles.compile()?,
+        ..CatalogSpec::default()
+    };
+
+    let mut unknown_keys = BTreeSet::new();
+    let mut standard = Standard::default();
+    for (&(arch, name), files) in &parsed.folders {
+        let mut folder = Folder { arch, tables: BTreeMap::new() };
+        for (topic, entries) in files {
+            for entry in entries {
+                // An architecture's own files sort before its folders.
+                let added = match &entry.fault {
+                    Some(fault) => Err(fault.clone()),
+                    None if name.is_empty() => add_standard(&mut standard, arch, entry),
+                    None => folder.add(entry, topic, &standard),
+                };
+                added.or_else(|cause| report(entry.problem(cause)))?;
+                if entry.get("EventName").is_some() && arch != COMMON {
+                    unknown_keys.extend(event::unknown_numbers(entry).map(str::to_owned));
+                }
+            }
+        }
+        let model = ModelSpec { arch, name, tables: folder.tables.into_values().collect() };
+        match name.rsplit('/').next() {
+            Some("") => {}
+            Some("sys") => catalog.sys_tables.extend(model.tables),
+            _ if (arch, name) == (COMMON, COMMON) => catalog.common = Some(model),
+            _ => catalog.models.push(model),
+        }
+    }
+    if catalog.models.is_empty() && catalog.sys_tables.is_empty() {
+        return Err(Error::NoTables(tree.name.clone()));
+    }
+    for &(path, arch, text) in &parsed.mapfiles {
+        catalog.rows.extend(mapfile::compile(path, arch, text, &catalog.models, &mut report)?);
+    }
+    let bytes = catalog.to_bytes().map_err(|cause| Error::broken(&tree.name, cause))?;
+    Ok(Compiled { bytes, skipped, unknown_keys })
+}
+
+const COMMON: &str = "common";
+
+/// A JSON file's topic and entries.
+type File<'a> = (String, Vec<Entry<'a>>);
+
+/// The files of a tree, by their role.
+#[derive(Default)]
+struct Parsed<'a> {
+    /// By architecture and folder. The files at the top of an architecture have the folder "".
+    folders: BTreeMap<(&'a str, &'a str), Vec<File<'a>>>,
+    /// The path, architecture and text of each.
+    mapfiles: Vec<(&'a str, &'a str, &'a str)>,
+    groups: BTreeMap<String, String>,
+}
+
+impl<'a> Parsed<'a> {
+    fn new(tree: &'a Tree, progress: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
+        let (mut parsed, mut room, total) = (Self::default(), limits::ENTRIES, tree.files().len());
+        for (done, (path, text)) in tree.files().enumerate() {
+            let Some((arch, below)) = path.split_once('/') else { continue };
+            let (folder, file) = below.rsplit_once('/').unwrap_or(("", below));
+            match file.strip_suffix(".json") {
+                _ if path.starts_with(bundle::FOLDER) => {}
+                None if below == MAPFILE => parsed.mapfiles.push((path, arch, text?)),
+                None => {}
+                Some("metricgroups") => {
+                    for (name, description) in entry::parse_descriptions(path, text?)? {
+                        parsed.groups.entry(name.to_ascii_lowercase()).or_insert(description);
+                    }
+                }
+                Some(stem) => {
+                    let topic = if stem.ends_with("metrics") { "metrics" } else { stem };
+                    let file = (topic.replace('-', " "), entry::parse(path, text?, &mut room)?);
+                    parsed.folders.entry((arch, folder)).or_default().push(file);
+                }
+            }
+            progress(Progress::Compiling { files: done + 1, total });
+        }
+        Ok(parsed)
+    }
+}
+
+/// The entries that `ArchStdEvent` may name, by architecture and lower-cased name.
+type Standard<'a> = FxHashMap<(&'a str, String), &'a Entry<'a>>;
+
+fn add_standard<'a>(
+    standard: &mut Standard<'a>,
+    arch: &'a str,
+    entry: &'a Entry<'a>,
+) -> Result<(), Cause> {
+    let key = (arch, entry.name().ok_or("no EventName or MetricName")?.to_ascii_lowercase());
+    if standard.contains_key(&key) {
+        return Err("the architecture already has a standard entry of this name".into());
+    }
+    standard.insert(key, entry);
+    Ok(())
+}
+
+/// The tables of one folder, by PMU.
+struct Folder<'a> {
+    arch: &'a str,
+    tables: BTreeMap<String, TableSpec<'a>>,
+}
+
+impl<'a> Folder<'a> {
+    fn add(
+        &mut self,
+        own: &'a Entry<'a>,
+        topic: &'a str,
+        standard: &Standard<'a>,
+    ) -> Result<(), Cause> {
+        let standard = own.get("ArchStdEvent").map(|name| {
+            let found = standard.get(&(self.arch, name.to_ascii_lowercase()));
+            found.copied().ok_or_else(|| format!("ArchStdEvent {name:?} is unknown"))
+        });
+        let fields = Fields { own, standard: standard.transpose()? };
+        let (event_name, metric_name) = (fields.get("EventName"), fields.get("MetricName"));
+        if event_name.or(metric_name).is_none() {
+            self.table(fields).counters = Some(counter_count(fields)?);
+        }
+        // The generic, software and tool events are the same everywhere, and need no table.
+        if let Some(name) = event_name.filter(|_| self.arch != COMMON).map(str::to_ascii_lowercase)
+        {
+            let event = event::compile(fields, &name, topic)?;
+            let table = self.table(fields);
+            if table.events.contains_key(&name) {
+                return Err(format!("{} already has an event of this name", table.pmu));
+            }
+            table.events.insert(name, event);
+        }
+        if let Some(name) = metric_name {
+            // Linux's own tables repeat a few metrics, and the first one counts.
+            let metric = metric::compile(fields)?;
+            self.table(fields).metrics.entry(name.to_owned()).or_insert(metric);
+        }
+        Ok(())
+    }
+
+    fn table(&mut self, fields: Fields<'_>) -> &mut TableSpec<'a> {
+        (self.tables.entry(fields.pmu().into_owned()))
+            .or_insert_with_key(|pmu| TableSpec { pmu: pmu.clone(), ..TableSpec::default() })
+    }
+}
+
+/// An entry of `counter.json`.
+fn counter_count(fields: Fields<'_>) -> Result<CounterCount, Cause> {
+    let [general, fixed] = ["CountersNumGeneric", "CountersNumFixed"].map(|key| {
+        let count =
+            |text| u8::try_from(number(key, text)?).map_err(|_| format!("{key} is over 255"));
+        fields.get(key).map(count).transpose()
+    });
+    match (general?, fixed?) {
+        (None, None) => Err("no EventName, MetricName or ArchStdEvent".into()),
+        (general, fixed) => {
+            Ok(CounterCount { general: general.unwrap_or(0), fixed: fixed.unwrap_or(0) })
+        }
+    }
+}

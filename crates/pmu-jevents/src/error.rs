@@ -1,0 +1,78 @@
+//! What can go wrong.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+/// Why no catalog was made.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file, folder or archive cannot be read or written.
+    #[error("{}: {cause}", path.display())]
+    Io {
+        /// Its path.
+        path: PathBuf,
+        /// The cause.
+        cause: io::Error,
+    },
+    /// The source is past one of the [`limits`](crate::limits).
+    #[error("{place}: over the limit of {limit}")]
+    TooLarge {
+        /// The source or file.
+        place: String,
+        /// The limit, in words.
+        limit: String,
+    },
+    /// The source holds no event tables.
+    #[error(
+        "{0}: no event tables found; expected a kernel tree, its tools/perf/pmu-events/arch folder, \
+         or a tar archive of either"
+    )]
+    NoTables(String),
+    /// A file is broken or, in strict mode, an entry cannot be understood.
+    #[error("{0}")]
+    Invalid(Problem),
+}
+
+impl Error {
+    pub(crate) fn io(path: impl AsRef<Path>) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { path: path.as_ref().to_owned(), cause }
+    }
+
+    pub(crate) fn too_large(place: impl fmt::Display, limit: String) -> Self {
+        Self::TooLarge { place: place.to_string(), limit }
+    }
+
+    pub(crate) fn broken(file: &str, cause: impl fmt::Display) -> Self {
+        let (file, cause) = (file.to_owned(), cause.to_string());
+        Self::Invalid(Problem { file, line: None, entry: None, cause })
+    }
+}
+
+/// A fault in the source, and its place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Problem {
+    /// The file, from the architecture's folder on: `x86/haswell/cache.json`.
+    pub file: String,
+    /// The line on which the entry or row starts.
+    pub line: Option<usize>,
+    /// The entry's name.
+    pub entry: Option<String>,
+    /// What is wrong.
+    pub cause: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.file.escape_debug())?;
+        if let Some(line) = self.line {
+            write!(f, ":{line}")?;
+        }
+        if let Some(entry) = &self.entry {
+            write!(f, ": {}", entry.escape_debug())?;
+        }
+        write!(f, ": {}", self.cause)
+    }
+}

@@ -1,0 +1,71 @@
+//! Reading a source that is a folder, and finding one on this machine.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::limits::{DEPTH, MEMBERS};
+use crate::tree::{MAPFILE, Usage, is_table_file};
+use crate::{Error, Progress};
+
+/// The newest of Debian's `linux-source-*` archives or unpacked trees in `folder`, which is
+/// normally `/usr/src`.
+pub fn find_kernel_source(folder: &Path) -> Option<PathBuf> {
+    let candidates = fs::read_dir(folder).ok()?.flatten().filter_map(|entry| {
+        let (name, path) = (entry.file_name().into_string().ok()?, entry.path());
+        let version: Vec<u32> = (name.strip_prefix("linux-source-")?.split(['.', '-']))
+            .map_while(|number| number.parse().ok())
+            .collect();
+        let is_unpacked = arch_folder(&path).is_some();
+        let is_archive = [".tar", ".tar.gz", ".tar.xz"].iter().any(|end| name.ends_with(end));
+        (is_unpacked || is_archive && path.is_file()).then_some((version, is_unpacked, path))
+    });
+    candidates.max().map(|(_, _, path)| path)
+}
+
+/// The folder at or below `source` that holds one folder for each architecture.
+fn arch_folder(source: &Path) -> Option<PathBuf> {
+    let has_mapfile = |folder: &PathBuf| {
+        let mut children = fs::read_dir(folder).into_iter().flatten().flatten();
+        children.any(|child| child.path().join(MAPFILE).exists())
+    };
+    ["tools/perf/pmu-events/arch", "perf/pmu-events/arch", "pmu-events/arch", "arch", ""]
+        .into_iter()
+        .map(|below| source.join(below))
+        .find(has_mapfile)
+}
+
+pub(crate) fn read(
+    source: &Path,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Vec<(String, Vec<u8>)>, Error> {
+    fs::read_dir(source).map_err(Error::io(source))?;
+    let root = arch_folder(source).ok_or_else(|| Error::NoTables(source.display().to_string()))?;
+    let (mut files, mut usage, mut members) = (Vec::new(), Usage::default(), 0);
+    let mut pending = vec![(root, String::new())];
+    while let Some((folder, prefix)) = pending.pop() {
+        if prefix.matches('/').count() > DEPTH {
+            return Err(Error::too_large(folder.display(), format!("{DEPTH} nested folders")));
+        }
+        for child in fs::read_dir(&folder).map_err(Error::io(&folder))? {
+            let child = child.map_err(Error::io(&folder))?;
+            let (path, name) = (child.path(), child.file_name().to_string_lossy().into_owned());
+            members += 1;
+            if members > MEMBERS {
+                return Err(Error::too_large(source.display(), format!("{MEMBERS} files")));
+            }
+            if is_table_file(&name) {
+                let name = format!("{prefix}{name}");
+                let metadata = path.metadata().map_err(Error::io(&path))?;
+                if !metadata.is_file() {
+                    return Err(Error::broken(&name, "not a regular file"));
+                }
+                usage.add(&name, metadata.len())?;
+                files.push((name, fs::read(&path).map_err(Error::io(&path))?));
+                progress(Progress::Reading { bytes: usage.0, total: None });
+            } else if !name.starts_with('.') && path.is_dir() {
+                pending.push((path, format!("{prefix}{name}/")));
+            }
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,29 @@
+//! The largest source that is accepted. Linux 7.3 is well inside each limit.
+
+/// The bytes of one JSON file or mapfile.
+pub const FILE_BYTES: u64 = 16 << 20;
+
+/// The bytes of all JSON files and mapfiles. A link counts as a copy.
+pub const TREE_BYTES: u64 = 128 << 20;
+
+/// The entries of all JSON files.
+pub const ENTRIES: usize = 500_000;
+
+/// The rows of one mapfile.
+pub const MAPFILE_ROWS: usize = 2_000;
+
+/// The bytes of an archive after decompression.
+pub const ARCHIVE_BYTES: u64 = 8 << 30;
+
+/// The members of an archive, or the files and folders under a folder.
+pub const MEMBERS: usize = 500_000;
+
+/// The memory that an xz stream may ask for. `xz -9` needs 65 MiB.
+pub const XZ_MEMORY_BYTES: u32 = 272 << 20;
+
+/// The depth of folders below the architectures', and the length of a chain of links.
+pub const DEPTH: usize = 8;
+
+pub(crate) fn mebibytes(bytes: u64) -> String {
+    format!("{} MiB", bytes >> 20)
+}

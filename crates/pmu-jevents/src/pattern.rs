@@ -1,0 +1,63 @@
+//! Regular expressions, compiled to automata that the reader can run with no set-up.
+
+use pmu_events::write::StateSpec;
+use regex_automata::dfa::{Automaton, StartKind, dense};
+use regex_automata::nfa::thompson;
+use regex_automata::util::{start, syntax};
+use regex_automata::{Anchored, MatchKind};
+
+use crate::entry::Cause;
+
+const MOST_BYTES: usize = 64 << 10;
+const MOST_EDGES: usize = 4_000;
+
+fn syntax() -> syntax::Config {
+    syntax::Config::new().unicode(false).utf8(false)
+}
+
+pub(crate) fn check(pattern: &str) -> Result<(), Cause> {
+    let parsed = syntax::parse_with(pattern, &syntax());
+    parsed.map(drop).map_err(|_| format!("{pattern:?} is not a regular expression"))
+}
+
+/// An automaton that accepts the strings that `pattern` covers from end to end.
+pub(crate) fn compile(pattern: &str) -> Result<Vec<StateSpec>, Cause> {
+    check(pattern)?;
+    let too_complex = || format!("{pattern:?} is too complex");
+    let config = dense::Config::new()
+        .start_kind(StartKind::Anchored)
+        .match_kind(MatchKind::All)
+        .dfa_size_limit(Some(MOST_BYTES))
+        .determinize_size_limit(Some(MOST_BYTES));
+    let dfa = dense::Builder::new()
+        .configure(config)
+        .syntax(syntax())
+        .thompson(thompson::Config::new().utf8(false).nfa_size_limit(Some(MOST_BYTES)))
+        .build(&format!("(?:{pattern})$"))
+        .map_err(|_| too_complex())?;
+    let start = dfa.start_state(&start::Config::new().anchored(Anchored::Yes));
+
+    let mut found = vec![start.map_err(|_| too_complex())?];
+    let (mut states, mut edge_count) = (Vec::new(), 0);
+    let bytes: Vec<u8> = (0..=u8::MAX).collect();
+    while let Some(&id) = found.get(states.len()) {
+        let accepts = dfa.is_match_state(dfa.next_eoi_state(id));
+        let mut state = StateSpec { accepts, edges: Vec::new() };
+        for run in bytes.chunk_by(|&a, &b| dfa.next_state(id, a) == dfa.next_state(id, b)) {
+            let next = dfa.next_state(id, run[0]);
+            if !dfa.is_dead_state(next) {
+                let target = found.iter().position(|&seen| seen == next).unwrap_or_else(|| {
+                    found.push(next);
+                    found.len() - 1
+                });
+                state.edges.push((run[0]..=run[run.len() - 1], target));
+            }
+        }
+        edge_count += state.edges.len();
+        if edge_count > MOST_EDGES {
+            return Err(too_complex());
+        }
+        states.push(state);
+    }
+    Ok(states)
+}

@@ -1,0 +1,94 @@
+//! The files of a source, in memory.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::limits::{FILE_BYTES, TREE_BYTES, mebibytes};
+use crate::{Error, Progress, archive, folder};
+
+pub(crate) const MAPFILE: &str = "mapfile.csv";
+
+/// The JSON files and mapfiles of a source.
+#[derive(Clone, Debug)]
+pub struct Tree {
+    pub(crate) name: String,
+    files: BTreeMap<String, Vec<u8>>,
+}
+
+impl Tree {
+    /// Reads a kernel tree, its `pmu-events/arch` folder, or a tar archive of either.
+    pub fn open(path: &Path, progress: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
+        let name = path.display().to_string();
+        let metadata = path.metadata().map_err(Error::io(path))?;
+        if metadata.is_dir() {
+            return Ok(Self::from_files(name, folder::read(path, progress)?));
+        }
+        let total = metadata.is_file().then_some(metadata.len());
+        let file = File::open(path).map_err(Error::io(path))?;
+        Ok(Self::from_files(&name, archive::read(file, &name, total, progress)?))
+    }
+
+    /// Reads a tar archive, whose first bytes tell whether it is plain, gzip or xz. `name` stands
+    /// for it in errors and in the catalog.
+    pub fn from_archive(
+        archive: impl Read,
+        name: &str,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Self, Error> {
+        Ok(Self::from_files(name, archive::read(archive, name, None, progress)?))
+    }
+
+    /// A tree of the given paths, such as `x86/haswell/cache.json`, and contents. Linux's `test`
+    /// architecture is left out.
+    pub fn from_files(
+        name: impl Into<String>,
+        files: impl IntoIterator<Item = (impl Into<String>, impl Into<Vec<u8>>)>,
+    ) -> Self {
+        let files = (files.into_iter())
+            .map(|(path, content)| (path.into(), content.into()))
+            .filter(|(path, _)| path.split_once('/').is_some_and(|(arch, _)| arch != "test"));
+        Self { name: name.into(), files: files.collect() }
+    }
+
+    /// The same tree under another name, which the catalog records as its source.
+    pub fn named(self, name: impl Into<String>) -> Self {
+        Self { name: name.into(), ..self }
+    }
+
+    /// Each path and its text without a byte order mark, sorted by path.
+    pub fn files(&self) -> impl ExactSizeIterator<Item = (&str, Result<&str, Error>)> {
+        self.files.iter().map(|(path, bytes)| {
+            let text = str::from_utf8(bytes)
+                .map_err(|cause| Error::broken(path, format_args!("not UTF-8 text: {cause}")));
+            (path.as_str(), text.map(|text| text.trim_start_matches('\u{feff}')))
+        })
+    }
+
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.keys().map(String::as_str)
+    }
+}
+
+/// Whether a file of this name is part of a tree. Editors and macOS leave hidden files beside them.
+pub(crate) fn is_table_file(name: &str) -> bool {
+    !name.starts_with('.') && (name.ends_with(".json") || name == MAPFILE)
+}
+
+/// The bytes taken into a tree so far.
+#[derive(Default)]
+pub(crate) struct Usage(pub(crate) u64);
+
+impl Usage {
+    pub(crate) fn add(&mut self, path: &str, bytes: u64) -> Result<(), Error> {
+        if bytes > FILE_BYTES {
+            return Err(Error::too_large(path, format!("{} for a file", mebibytes(FILE_BYTES))));
+        }
+        self.0 += bytes + path.len() as u64;
+        if self.0 > TREE_BYTES {
+            return Err(Error::too_large(path, format!("{} for all files", mebibytes(TREE_BYTES))));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+//! Development tasks: `cargo xtask --help`. Each has a module with its `Args` and a `run`.
+
+mod check_corpus;
+mod gen_events;
+mod import_events;
+
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+
+/// Development tasks for this workspace.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    CheckCorpus(check_corpus::Args),
+    GenEvents(gen_events::Args),
+    ImportEvents(import_events::Args),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::CheckCorpus(args) => check_corpus::run(&args),
+        Task::GenEvents(args) => gen_events::run(&args),
+        Task::ImportEvents(args) => import_events::run(&args),
+    }
+}
+
+/// A path in the workspace.
+fn workspace(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
+}
