@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 use crate::bundle::{self, Bundles};
 use crate::entry::{self, Cause, Entry};
 use crate::fields::{Fields, number};
-use crate::tree::MAPFILE;
+use crate::tree::{MAPFILE, Usage};
 use crate::{Error, Problem, Progress, Tree, event, limits, mapfile, metric};
 
 /// What to do with an entry that cannot be understood. A broken file is always an error.
@@ -65,15 +65,19 @@ pub fn compile(
 
     let mut unknown_keys = BTreeSet::new();
     let mut standard = Standard::default();
+    let mut inherited_bytes = Usage::default();
     for (&(arch, name), files) in &parsed.folders {
         let mut folder = Folder { arch, tables: BTreeMap::new() };
         for (topic, entries) in files {
             for entry in entries {
                 // An architecture's own files sort before its folders.
+                let inherited = (entry.get("ArchStdEvent"))
+                    .and_then(|name| standard.get(&(arch, name.to_ascii_lowercase())).copied());
+                inherited_bytes.add(arch, inherited.map_or(0, Entry::size))?;
                 let added = match &entry.fault {
                     Some(fault) => Err(fault.clone()),
                     None if name.is_empty() => add_standard(&mut standard, arch, entry),
-                    None => folder.add(entry, topic, &standard),
+                    None => folder.add(Fields { own: entry, standard: inherited }, topic),
                 };
                 added.or_else(|cause| report(entry.problem(cause)))?;
                 if entry.get("EventName").is_some() && arch != COMMON {
@@ -91,6 +95,10 @@ pub fn compile(
     }
     if catalog.models.is_empty() && catalog.sys_tables.is_empty() {
         return Err(Error::NoTables(tree.name.clone()));
+    }
+    let lines = parsed.mapfiles.iter().flat_map(|(_, _, text)| mapfile::lines(text));
+    if lines.count() > limits::MAPFILE_ROWS {
+        return Err(Error::too_large(&tree.name, format!("{} mapfile rows", limits::MAPFILE_ROWS)));
     }
     for &(path, arch, text) in &parsed.mapfiles {
         catalog.rows.extend(mapfile::compile(path, arch, text, &catalog.models, &mut report)?);
@@ -164,17 +172,10 @@ struct Folder<'a> {
 }
 
 impl<'a> Folder<'a> {
-    fn add(
-        &mut self,
-        own: &'a Entry<'a>,
-        topic: &'a str,
-        standard: &Standard<'a>,
-    ) -> Result<(), Cause> {
-        let standard = own.get("ArchStdEvent").map(|name| {
-            let found = standard.get(&(self.arch, name.to_ascii_lowercase()));
-            found.copied().ok_or_else(|| format!("ArchStdEvent {name:?} is unknown"))
-        });
-        let fields = Fields { own, standard: standard.transpose()? };
+    fn add(&mut self, fields: Fields<'a>, topic: &'a str) -> Result<(), Cause> {
+        if let (Some(name), None) = (fields.own.get("ArchStdEvent"), fields.standard) {
+            return Err(format!("ArchStdEvent {name:?} is unknown"));
+        }
         let (event_name, metric_name) = (fields.get("EventName"), fields.get("MetricName"));
         if event_name.or(metric_name).is_none() {
             self.table(fields).counters = Some(counter_count(fields)?);

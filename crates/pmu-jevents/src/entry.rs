@@ -85,6 +85,10 @@ impl Entry<'_> {
         self.fields.iter().map(|(key, value)| (*key, &**value))
     }
 
+    pub(crate) fn size(&self) -> u64 {
+        self.fields().map(|(key, value)| (key.len() + value.len()) as u64).sum()
+    }
+
     pub(crate) fn name(&self) -> Option<&str> {
         ["EventName", "MetricName", "ArchStdEvent"].into_iter().find_map(|key| self.get(key))
     }

@@ -3,14 +3,18 @@
 /// The bytes of one JSON file or mapfile.
 pub const FILE_BYTES: u64 = 16 << 20;
 
-/// The bytes of all JSON files and mapfiles. A link counts as a copy.
+/// The bytes of all JSON files and mapfiles. A link counts as a copy. The text that entries
+/// inherit through `ArchStdEvent` may come to as much again.
 pub const TREE_BYTES: u64 = 128 << 20;
 
 /// The entries of all JSON files.
 pub const ENTRIES: usize = 500_000;
 
-/// The rows of one mapfile.
+/// The rows of all mapfiles.
 pub const MAPFILE_ROWS: usize = 2_000;
+
+/// The bytes of a mapfile's or `Compat`'s regular expression.
+pub const PATTERN_BYTES: usize = 1_000;
 
 /// The bytes of an archive after decompression.
 pub const ARCHIVE_BYTES: u64 = 8 << 30;

@@ -5,8 +5,12 @@ use pmu_events::write::{ModelSpec, RowSpec};
 
 use crate::entry::Cause;
 use crate::fields::{hex_digits, number};
-use crate::limits::MAPFILE_ROWS;
 use crate::{Error, Problem, pattern};
+
+/// The lines that are not blank, with their numbers.
+pub(crate) fn lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
+    text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.trim_matches(',').is_empty())
+}
 
 /// The rows of the mapfile at `path`. `models` is sorted by architecture and name.
 pub(crate) fn compile(
@@ -16,15 +20,8 @@ pub(crate) fn compile(
     models: &[ModelSpec<'_>],
     report: &mut dyn FnMut(Problem) -> Result<(), Error>,
 ) -> Result<Vec<RowSpec>, Error> {
-    let lines = || {
-        let lines = text.lines().map(str::trim).zip(1..);
-        lines.filter(|(line, _)| !line.trim_matches(',').is_empty())
-    };
-    if lines().count() > MAPFILE_ROWS {
-        return Err(Error::too_large(path, format!("{MAPFILE_ROWS} rows")));
-    }
     let mut rows = Vec::new();
-    for (position, (line, number)) in lines().enumerate() {
+    for (position, (line, number)) in lines(text).enumerate() {
         if line.trim_start_matches('"').starts_with('#') {
             continue;
         }

@@ -7,6 +7,7 @@ use regex_automata::util::{start, syntax};
 use regex_automata::{Anchored, MatchKind};
 
 use crate::entry::Cause;
+use crate::limits::PATTERN_BYTES;
 
 const MOST_BYTES: usize = 64 << 10;
 const MOST_EDGES: usize = 4_000;
@@ -16,6 +17,9 @@ fn syntax() -> syntax::Config {
 }
 
 pub(crate) fn check(pattern: &str) -> Result<(), Cause> {
+    if pattern.len() > PATTERN_BYTES {
+        return Err(format!("pattern is over the limit of {PATTERN_BYTES} bytes"));
+    }
     let parsed = syntax::parse_with(pattern, &syntax());
     parsed.map(drop).map_err(|_| format!("{pattern:?} is not a regular expression"))
 }
