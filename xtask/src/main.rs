@@ -1,5 +1,6 @@
 //! Development tasks: `cargo xtask --help`. Each has a module with its `Args` and a `run`.
 
+mod check_bundles;
 mod check_corpus;
 mod gen_events;
 mod import_events;
@@ -12,6 +13,7 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    CheckBundles(check_bundles::Args),
     CheckCorpus(check_corpus::Args),
     GenEvents(gen_events::Args),
     ImportEvents(import_events::Args),
@@ -19,6 +21,7 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::CheckBundles(args) => check_bundles::run(&args),
         Task::CheckCorpus(args) => check_corpus::run(&args),
         Task::GenEvents(args) => gen_events::run(&args),
         Task::ImportEvents(args) => import_events::run(&args),
