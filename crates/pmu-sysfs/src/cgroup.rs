@@ -2,6 +2,7 @@
 
 use std::os::fd::OwnedFd;
 
+use regex_lite::Regex;
 use rustix::fs::OFlags;
 
 use crate::Machine;
@@ -35,10 +36,45 @@ fn mount_point(mounts: &str) -> Option<String> {
         .or_else(|| find(|kind, _| kind == "cgroup2"))
 }
 
+/// In a basic regular expression these characters are literal, and special after a backslash.
+fn from_basic(pattern: &str) -> String {
+    let (mut modern, mut letters) = (String::new(), pattern.chars().peekable());
+    let is_swapped = |letter: &char| "|+?(){}".contains(*letter);
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\\' if letters.peek().is_some_and(is_swapped) => modern.extend(letters.next()),
+            '\\' => modern.extend([Some(letter), letters.next()].into_iter().flatten()),
+            _ if is_swapped(&letter) => modern.extend(['\\', letter]),
+            _ => modern.push(letter),
+        }
+    }
+    modern
+}
+
 impl Cgroups {
     /// The descriptor that `perf_event_open` takes for a cgroup, or `None` if there is no such cgroup.
     pub fn open(&self, name: &str) -> Result<Option<OwnedFd>> {
         self.0.open_at(&format!("./{name}"), OFlags::DIRECTORY)
+    }
+
+    /// The cgroups that a list selects, as perf's `--for-each-cgroup` reads it: names separated by
+    /// commas or, if it holds any of `{}[]()|*+?^$`, unanchored basic regular expressions.
+    pub fn select(&self, list: &str) -> Result<Vec<String>> {
+        let items = list.split(',').filter(|item| !item.is_empty());
+        let mut names: Vec<String> = Vec::new();
+        if list.contains(|c| "{}[]()|*+?^$".contains(c)) {
+            let all = self.all()?;
+            for item in items {
+                let pattern =
+                    Regex::new(&from_basic(item)).map_err(|why| self.0.malformed(item, why))?;
+                names.extend(all.iter().filter(|name| pattern.is_match(name)).cloned());
+            }
+        } else {
+            names.extend(items.map(str::to_owned));
+        }
+        let mut seen = std::collections::HashSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        Ok(names)
     }
 
     /// Every cgroup as it is now, sorted: `/` for the root, and the others without a leading slash.
@@ -63,4 +99,9 @@ fn version_1_wins_only_with_the_controller() {
     assert_eq!(mount_point(mixed).unwrap(), "/c/unified");
     let with_controller = format!("{mixed}cgroup /c/a\\040b cgroup rw,perf_event 0 0\n");
     assert_eq!(mount_point(&with_controller).unwrap(), "/c/a b");
+}
+
+#[test]
+fn basic_expressions() {
+    assert_eq!(from_basic(r"^a|b\(c\|d\)\.*"), r"^a\|b(c|d)\.*");
 }

@@ -225,6 +225,11 @@ impl Pmu {
         self.devices.optional(&self.path(&["caps/", name].concat()))
     }
 
+    /// Reads the type, CPUs and format names of each of `pmus` now.
+    pub fn scan(pmus: &[&Self]) -> Result<()> {
+        pmus.iter().try_for_each(|pmu| pmu.type_id().and(pmu.scope()).and(pmu.formats()).map(drop))
+    }
+
     /// Reads every file now, and returns what is wrong with them.
     pub fn validate(&self) -> Vec<Error> {
         let mut errors = Vec::new();

@@ -76,6 +76,27 @@ impl Machine {
         fields.first().is_some_and(|state| state != "Z" && state != "X")
     }
 
+    /// Those processes, and all that descend from them now.
+    pub fn descendants(&self, roots: impl IntoIterator<Item = u32>) -> Vec<u32> {
+        let parent = |pid| self.stat_fields(&format!("{pid}/stat"))?.get(1)?.parse::<u32>().ok();
+        let mut family: Vec<u32> = roots.into_iter().collect();
+        family.sort_unstable();
+        family.dedup();
+        let others = self
+            .processes()
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|pid| family.binary_search(pid).is_err());
+        let mut children = std::collections::HashMap::<_, Vec<_>>::new();
+        others.for_each(|pid| children.entry(parent(pid)).or_default().push(pid));
+        let mut next = 0;
+        while let Some(&pid) = family.get(next) {
+            family.extend(children.remove(&Some(pid)).unwrap_or_default());
+            next += 1;
+        }
+        family
+    }
+
     /// The user and system time of one thread, in clock ticks.
     pub fn thread_ticks(&self, tid: u32) -> Option<[u64; 2]> {
         let fields = self.stat_fields(&format!("{tid}/task/{tid}/stat"))?;

@@ -1,0 +1,2 @@
+//! Planning.
+fn main() {}

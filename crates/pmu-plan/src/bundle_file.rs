@@ -1,0 +1,167 @@
+//! Bundles that users write, in TOML.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use serde::Deserialize;
+
+use crate::Error;
+use crate::metrics::Text;
+
+const VERSION: u32 = 1;
+const MAX_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    version: Option<u32>,
+    #[serde(default)]
+    bundles: BTreeMap<String, Bundle>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Bundle {
+    #[serde(default)]
+    description: String,
+    #[serde(default)]
+    events: Vec<String>,
+    #[serde(default)]
+    metrics: Vec<Column>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Column {
+    name: String,
+    formula: String,
+    threshold: Option<String>,
+    unit: Option<String>,
+    scale: Option<f64>,
+}
+
+/// A user's own bundles.
+///
+/// ```
+/// let bundles = pmu_plan::UserBundles::parse(r#"
+///     [bundles.paging]
+///     description = "How often a fault needs the disk"
+///     events = ["minor-faults"]
+///
+///     [[bundles.paging.metrics]]
+///     name = "major_share"
+///     formula = 'major\-faults / page\-faults'
+///     scale = 100
+///     unit = "%"
+/// "#, "example.toml".as_ref())?;
+/// assert!(bundles.names().eq(["paging"]));
+/// # Ok::<(), pmu_plan::Error>(())
+/// ```
+#[derive(Debug, Default)]
+pub struct UserBundles(BTreeMap<String, Bundle>);
+
+impl UserBundles {
+    /// `pmu-cli/bundles.toml` under `$XDG_CONFIG_HOME`, or else under `~/.config`.
+    pub fn default_path() -> Option<PathBuf> {
+        let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        Some(
+            folder("XDG_CONFIG_HOME")
+                .or_else(|| Some(folder("HOME")?.join(".config")))?
+                .join("pmu-cli/bundles.toml"),
+        )
+    }
+
+    /// Reads a file of at most 1 MiB.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let failed = |cause: String| Error::BundleFile { path: path.to_owned(), cause };
+        let mut text = String::new();
+        let size = fs::File::open(path)
+            .and_then(|file| file.take(MAX_BYTES + 1).read_to_string(&mut text));
+        if size.map_err(|error| failed(error.to_string()))? as u64 > MAX_BYTES {
+            return Err(failed("the file is larger than 1 MiB".to_owned()));
+        }
+        Self::parse(&text, path)
+    }
+
+    /// Parses the text of a file. `path` is only for errors.
+    pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
+        let failed = |cause: String| Error::BundleFile { path: path.to_owned(), cause };
+        let file: File = toml::from_str(text)
+            .map_err(|error| failed(error.to_string().trim_end().to_owned()))?;
+        if let Some(version) = file.version.filter(|&version| version != VERSION) {
+            return Err(failed(format!(
+                "it has version {version}, and this release reads version {VERSION}"
+            )));
+        }
+        let mut bundles = BTreeMap::new();
+        for (name, bundle) in file.bundles {
+            let bundle =
+                bundle.checked().map_err(|cause| failed(format!("bundle '{name}': {cause}")))?;
+            if bundles.insert(name.to_lowercase(), bundle).is_some() {
+                return Err(failed(format!(
+                    "two bundles are called '{name}', apart from letter case"
+                )));
+            }
+        }
+        Ok(Self(bundles))
+    }
+
+    /// The bundles' names, in lower case and sorted.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// What the user says that a bundle shows.
+    pub fn description(&self, name: &str) -> Option<&str> {
+        Some(&self.0.get(&name.to_lowercase())?.description)
+    }
+
+    /// A bundle's events, in perf's syntax.
+    pub fn events(&self, name: &str) -> &[String] {
+        self.0.get(&name.to_lowercase()).map_or(&[], |bundle| &bundle.events)
+    }
+
+    /// A bundle's name and metrics.
+    pub(crate) fn texts(&self, name: &str) -> Option<(&str, Vec<Text<'_>>)> {
+        let (name, bundle) = self.0.get_key_value(&name.to_lowercase())?;
+        let metrics = bundle.metrics.iter().map(|column| Text {
+            name: &column.name,
+            formula: &column.formula,
+            threshold: column.threshold.as_deref(),
+            scale: column.scale.or(column.unit.as_ref().map(|_| 1.0)),
+            unit: column.unit.as_deref().unwrap_or_default(),
+            ..Text::default()
+        });
+        Some((name, metrics.collect()))
+    }
+}
+
+impl Bundle {
+    fn checked(self) -> Result<Self, String> {
+        if self.events.is_empty() && self.metrics.is_empty() {
+            return Err("it has neither events nor metrics".to_owned());
+        }
+        for event in &self.events {
+            pmu_format::parse_selectors(event)
+                .map_err(|error| format!("{error}\n{}", error.span.underline(event)))?;
+        }
+        let mut names = rustc_hash::FxHashSet::default();
+        for Column { name, formula, threshold, scale, .. } in &self.metrics {
+            if name.is_empty() || !names.insert(name) {
+                return Err(format!("each metric needs a name of its own, and '{name}' is not"));
+            }
+            if scale.is_some_and(|scale| !scale.is_finite()) {
+                return Err(format!("metric '{name}': the scale is not a number"));
+            }
+            for text in std::iter::once(formula).chain(threshold) {
+                let place = |span| pmu_format::Span::from(span).underline(text);
+                pmu_expr::parse(text).map_err(|error| {
+                    format!("metric '{name}': {error}\n{}", place(error.span.clone()))
+                })?;
+            }
+        }
+        Ok(self)
+    }
+}

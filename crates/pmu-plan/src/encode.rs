@@ -1,0 +1,262 @@
+//! Terms to config bits, on one PMU.
+
+use pmu_format::{Config, ConfigWord, Format, Name, Term, Value, raw_config};
+use pmu_sysfs::{CpuSet, Pmu};
+
+use crate::EventErrorKind::{self, *};
+use crate::error::Fault;
+use crate::generic::Generic;
+use crate::sources::{Definition, Sources, Unit};
+use crate::{Attr, Event, Source, Unavailable};
+
+const SAMPLING_TERMS: [&str; 15] = [
+    "freq",
+    "time",
+    "branch_type",
+    "call-graph",
+    "stack-size",
+    "max-stack",
+    "nr",
+    "inherit",
+    "no-inherit",
+    "overwrite",
+    "no-overwrite",
+    "aux-output",
+    "aux-action",
+    "aux-sample-size",
+    "ratio-to-prev",
+];
+
+fn bad_value(term: &Term<'_>, expected: &'static str) -> Fault {
+    BadValue { term: term.name.to_owned(), expected }.at(term.span)
+}
+
+fn number(term: &Term<'_>) -> Result<u64, Fault> {
+    match term.value {
+        Some(Value::Number(value)) => Ok(value),
+        _ => Err(bad_value(term, "a number")),
+    }
+}
+
+/// Sets a field's bits in an otherwise empty config.
+fn deposit(name: &str, field: Format, value: u64) -> Result<Config, EventErrorKind> {
+    let mut bits = Config::default();
+    bits.set(field, value).map_err(|cause| TooWide { term: name.to_owned(), cause })?;
+    Ok(bits)
+}
+
+/// The user's terms, sorted by how they are applied.
+#[derive(Default)]
+struct UserTerms<'t> {
+    words: Vec<(ConfigWord, u64)>,
+    /// The last value of each field.
+    fields: Vec<(&'t str, Format, Config)>,
+    legacy: Option<Generic>,
+}
+
+impl<'a> Sources<'a> {
+    /// Applies a term that means the same on every PMU, and says whether it was one.
+    pub(crate) fn apply_common(&self, event: &mut Event, term: &Term<'_>) -> Result<bool, Fault> {
+        match (term.name, term.value) {
+            ("name" | "metric-id", Some(Value::Text(_))) => {}
+            ("name" | "metric-id", _) => return Err(bad_value(term, "a name")),
+            ("period", _) => drop(number(term)?),
+            ("percore", None | Some(Value::Number(0 | 1))) => {
+                event.percore = term.value != Some(Value::Number(0));
+            }
+            ("percore", _) => return Err(bad_value(term, "0 or 1")),
+            ("cpu", value) => {
+                let expected = || bad_value(term, "a CPU, a range of CPUs or a PMU's name");
+                let cpus: CpuSet = match value {
+                    Some(Value::Number(cpu)) => cpu.to_string().parse().map_err(|_| expected())?,
+                    Some(Value::Text(text)) => match self.unit(text)? {
+                        Some(unit) => unit
+                            .info()?
+                            .cpus
+                            .as_ref()
+                            .unwrap_or(self.machine.online_cpus()?)
+                            .clone(),
+                        None => text.parse().map_err(|_| expected())?,
+                    },
+                    _ => return Err(expected()),
+                };
+                let earlier = event.cpus.take().unwrap_or_default();
+                event.cpus = Some(earlier.iter().chain(cpus.iter()).collect());
+            }
+            (name, _) if SAMPLING_TERMS.contains(&name) => {
+                return Err(SamplingTerm(name.to_owned()).at(term.span));
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    /// What `unit` calls `name`, counting the generic names of a core.
+    fn event_named(
+        &self,
+        unit: &Unit<'a>,
+        name: &str,
+    ) -> Result<Option<(Definition<'a>, Option<Generic>)>, Fault> {
+        let generic = Generic::named(name)
+            .filter(|generic| unit.is_core && matches!(generic, Generic::Core(..)));
+        let definition = self.lookup(unit, name)?;
+        Ok((definition.exists() || generic.is_some()).then_some((definition, generic)))
+    }
+
+    /// Encodes the event `named`, or the one among `terms`, or none, and then `terms` over it.
+    pub(crate) fn encode(
+        &self,
+        unit: &Unit<'a>,
+        mut named: Option<(Definition<'a>, Option<Generic>)>,
+        terms: &[Term<'_>],
+    ) -> Result<Event, Fault> {
+        let info = unit.info()?;
+        let mut event = Event::new(info.clone(), Source::Unavailable(Unavailable::NoCorePmu));
+        let mut user = UserTerms::default();
+        let mut needs_formats = false;
+        for term in terms {
+            if self.apply_common(&mut event, term)? || user.take(unit, term)? {
+                continue;
+            }
+            let name = match (term.name, term.value) {
+                ("event", Some(Value::Text(text))) => Some(Name { text, span: term.span }),
+                (text, None | Some(Value::Number(1))) => Some(Name { text, span: term.span }),
+                _ => None,
+            };
+            let found = name.map(|name| self.event_named(unit, name.text)).transpose()?.flatten();
+            match (found, name.and_then(|name| raw_config(name.text))) {
+                (Some(_), _) if named.is_some() => return Err(TwoEvents.at(term.span)),
+                (Some(found), _) => named = Some(found),
+                (None, Some(config)) => user.words.push((ConfigWord::Config, config)),
+                (None, None) if unit.sysfs.is_none() => needs_formats = true,
+                (None, None) => {
+                    let (pmu, name) =
+                        (unit.name().to_owned(), name.map_or(term.name, |name| name.text));
+                    let nearest = self.nearest_terms(unit, name);
+                    return Err(UnknownTerm { pmu, name: name.to_owned(), nearest }.at(term.span));
+                }
+            }
+        }
+
+        let (definition, generic) = named.unwrap_or((Definition::default(), user.legacy));
+        let mut attr = Attr::new(info.type_id, 0);
+        match (unit.sysfs, generic) {
+            (None, _) if needs_formats || definition.exists() && generic.is_none() => {
+                return Ok(event);
+            }
+            (Some(pmu), _) if definition.exists() => {
+                attr.config = defined_config(pmu, definition, &user)?
+            }
+            (_, Some(Generic::Core(kind, config))) => {
+                // With several core PMUs, the upper half of a generic config says which is meant.
+                let pmu_type = if self.cores()?.len() > 1 { info.type_id } else { 0 };
+                attr = Attr::new(kind, u64::from(pmu_type) << 32 | config);
+                // Fields are bits of the PMU's own code, and would turn this into another event.
+                if let Some((name, ..)) =
+                    user.fields.iter().find(|(_, field, _)| field.word == ConfigWord::Config)
+                {
+                    let expected = "an event of the PMU's own, not a generic one";
+                    return Err(BadValue { term: (*name).to_owned(), expected }.into());
+                }
+            }
+            _ => {}
+        }
+        user.apply(&mut attr.config);
+        event.source = Source::Kernel(attr);
+        event.generic = generic.filter(|_| user.words.is_empty() && user.fields.is_empty());
+        describe(&mut event, definition);
+        Ok(event)
+    }
+}
+
+impl<'t> UserTerms<'t> {
+    /// Takes a term that sets config bits, and says whether it was one.
+    fn take(&mut self, unit: &Unit<'_>, term: &Term<'t>) -> Result<bool, Fault> {
+        let legacy =
+            [("legacy-hardware-config", Attr::HARDWARE), ("legacy-cache-config", Attr::CACHE)];
+        if let Some(word) = ConfigWord::from_name(term.name) {
+            self.words.push((word, if term.value.is_none() { 1 } else { number(term)? }));
+        } else if let Some(&(_, kind)) =
+            legacy.iter().find(|(name, _)| unit.is_core && *name == term.name)
+        {
+            let config =
+                u32::try_from(number(term)?).map_err(|_| bad_value(term, "at most 32 bits"))?;
+            self.legacy = Some(Generic::Core(kind, config.into()));
+        } else if let Some(field) =
+            unit.sysfs.map(|pmu| pmu.format(term.name)).transpose()?.flatten()
+        {
+            let value = match term.value {
+                Some(Value::Text(_)) if term.name == "event" => return Ok(false),
+                None if field.max() == 1 => 1,
+                _ => number(term)?,
+            };
+            let bits = deposit(term.name, field, value).map_err(|kind| kind.at(term.span))?;
+            self.fields.retain(|(name, ..)| *name != term.name);
+            self.fields.push((term.name, field, bits));
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+
+    /// Each term replaces the named event's bits. Among the user's own, overlapping terms add up.
+    fn apply(&self, config: &mut Config) {
+        let cleared = self.fields.iter().map(|&(_, field, _)| (field, 0));
+        for (field, value) in
+            cleared.chain(self.words.iter().map(|&(word, value)| (Format::whole(word), value)))
+        {
+            // Zero fits any field, and any value a whole word.
+            let _ = config.set(field, value);
+        }
+        self.fields.iter().for_each(|&(.., bits)| *config |= bits);
+    }
+}
+
+/// The bits that a table or the driver gives an event.
+fn defined_config(
+    pmu: &Pmu,
+    definition: Definition<'_>,
+    user: &UserTerms<'_>,
+) -> Result<Config, Fault> {
+    let mut config = Config::default();
+    let mut add = |name: &str, value: u64| {
+        if name == "period" {
+            return Ok(());
+        }
+        let field = pmu.format(name)?.or_else(|| ConfigWord::from_name(name).map(Format::whole));
+        let unknown = || UnknownTerm {
+            pmu: pmu.name().to_owned(),
+            name: name.to_owned(),
+            nearest: Vec::new(),
+        };
+        config |= deposit(name, field.ok_or_else(unknown)?, value)?;
+        Ok::<(), Fault>(())
+    };
+    if let Some(event) = definition.table {
+        event.terms().try_for_each(|(name, value)| add(name, value))?;
+    } else {
+        for term in definition.sysfs.iter().flat_map(|event| event.terms()) {
+            match term.value {
+                None => add(term.name, 1)?,
+                Some(Value::Number(value)) => add(term.name, value)?,
+                Some(_) if user.fields.iter().any(|(name, ..)| *name == term.name) => {}
+                Some(_) => return Err(MissingParameter(term.name.to_owned()).into()),
+            }
+        }
+    }
+    Ok(config)
+}
+
+fn describe(event: &mut Event, definition: Definition<'_>) {
+    if let Some(table) = definition.table {
+        (event.scale, event.unit) = (table.scale(), table.unit().to_owned());
+        (event.per_pkg, event.counters) = (table.per_pkg(), table.counters());
+    }
+    if let Some(sysfs) = definition.sysfs {
+        if sysfs.scale != 1.0 || !sysfs.unit.is_empty() {
+            (event.scale, event.unit) = (sysfs.scale, sysfs.unit.clone());
+        }
+        event.per_pkg |= sysfs.per_pkg;
+        event.snapshot = sysfs.snapshot;
+    }
+}

@@ -1,0 +1,211 @@
+//! Requests that cannot be planned.
+
+use std::path::PathBuf;
+
+use pmu_events::CatalogError;
+use pmu_expr::CompileError;
+use pmu_format::{ParseErrorKind, Span, TooWide};
+
+use crate::Plan;
+
+/// A request that cannot be planned.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// An event is misspelled or does not exist here.
+    #[error(transparent)]
+    Event(#[from] Box<EventError>),
+    /// The machine cannot be read.
+    #[error(transparent)]
+    Machine(#[from] pmu_sysfs::Error),
+    /// The event tables cannot be read.
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
+    /// No metric or metric group has this name.
+    #[error("there is no metric or metric group '{name}' for this CPU{}{}", did_you_mean(nearest), import_hint(*imported))]
+    UnknownMetric {
+        /// The name asked for.
+        name: String,
+        /// Similar names.
+        nearest: Vec<String>,
+        /// Whether the vendor's metrics have been imported.
+        imported: bool,
+    },
+    /// A formula cannot be compiled.
+    #[error("metric '{name}': {cause}{}", point_into(formula, cause))]
+    Formula {
+        /// The metric.
+        name: String,
+        /// Its formula.
+        formula: String,
+        /// What is wrong.
+        cause: Box<CompileError>,
+    },
+    /// An expression is not of the form `NAME = FORMULA`.
+    #[error("'{0}' is not of the form NAME = FORMULA")]
+    BadExpression(String),
+    /// No bundle has this name, or this machine has none of its events.
+    #[error("{} '{name}'; these work here: {}", if *exists { "this machine cannot count the bundle" } else { "there is no bundle" }, available.join(", "))]
+    Bundle {
+        /// The name asked for.
+        name: String,
+        /// Whether the bundle exists for other machines.
+        exists: bool,
+        /// The bundles that work here.
+        available: Vec<String>,
+    },
+    /// A file of bundles cannot be read.
+    #[error("{}: {cause}", path.display())]
+    BundleFile {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong, and where.
+        cause: String,
+    },
+    /// A filter was given for an event that is no tracepoint.
+    #[error("a filter needs tracepoints, and '{0}' is not one")]
+    FilterWithoutTracepoint(String),
+    /// There are more cgroups than events to pair them with.
+    #[error("the cgroup '{0}' has no event: events come first, one for each cgroup")]
+    CgroupWithoutEvent(String),
+    /// The core type or PMU filter selects no PMU.
+    #[error("there is no PMU '{name}'{}", did_you_mean(nearest))]
+    UnknownPmu {
+        /// The name asked for.
+        name: String,
+        /// Similar names.
+        nearest: Vec<String>,
+    },
+    /// The request expands to more than [`Plan::MAX_EVENTS`] events.
+    #[error("the request expands to more than {} events", Plan::MAX_EVENTS)]
+    TooManyEvents,
+}
+
+/// An event that is misspelled or does not exist here.
+#[derive(Debug, thiserror::Error)]
+#[error("{kind}\n{}", span.underline(text))]
+pub struct EventError {
+    /// What is wrong.
+    pub kind: EventErrorKind,
+    /// The event list.
+    pub text: String,
+    /// The part of `text` that is wrong.
+    pub span: Span,
+}
+
+/// The cause of an [`EventError`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum EventErrorKind {
+    #[error(transparent)]
+    Syntax(ParseErrorKind),
+    #[error("unknown event '{name}'{}", did_you_mean(nearest))]
+    UnknownEvent { name: String, nearest: Vec<String> },
+    #[error("there is no PMU or event '{name}'{}", did_you_mean(nearest))]
+    UnknownPmu { name: String, nearest: Vec<String> },
+    #[error("{pmu} has no term or event '{name}'{}", did_you_mean(nearest))]
+    UnknownTerm { pmu: String, name: String, nearest: Vec<String> },
+    #[error("'{name}' is an event of {pmu}, and this machine has no such PMU")]
+    PmuAbsent { name: String, pmu: String },
+    #[error("the PMU filter leaves no PMU that has this event")]
+    FilteredOut,
+    #[error("{term}: {cause}")]
+    TooWide { term: String, cause: TooWide },
+    #[error("'{term}' takes {expected}")]
+    BadValue { term: String, expected: &'static str },
+    #[error("the event needs a value for '{0}'")]
+    MissingParameter(String),
+    #[error("the terms name two events")]
+    TwoEvents,
+    #[error("'{0}' is for sampling, and has no meaning when counting")]
+    SamplingTerm(String),
+    #[error("{0} is not supported")]
+    Unsupported(&'static str),
+    #[error(transparent)]
+    Machine(#[from] pmu_sysfs::Error),
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
+}
+
+/// The two ways in which looking something up can fail.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error(transparent)]
+    Machine(#[from] pmu_sysfs::Error),
+    #[error(transparent)]
+    Catalog(#[from] CatalogError),
+}
+
+impl From<Unreadable> for Error {
+    fn from(error: Unreadable) -> Self {
+        match error {
+            Unreadable::Machine(error) => error.into(),
+            Unreadable::Catalog(error) => error.into(),
+        }
+    }
+}
+
+impl From<Unreadable> for Fault {
+    fn from(error: Unreadable) -> Self {
+        match error {
+            Unreadable::Machine(error) => error.into(),
+            Unreadable::Catalog(error) => error.into(),
+        }
+    }
+}
+
+/// An [`EventError`] that does not have its text yet.
+#[derive(Debug)]
+pub(crate) struct Fault(pub(crate) Box<(EventErrorKind, Option<Span>)>);
+
+impl EventErrorKind {
+    pub(crate) fn at(self, span: Span) -> Fault {
+        Fault(Box::new((self, Some(span))))
+    }
+}
+
+impl<E: Into<EventErrorKind>> From<E> for Fault {
+    fn from(error: E) -> Self {
+        Self(Box::new((error.into(), None)))
+    }
+}
+
+impl Fault {
+    /// The error for the event at `whole` in `text`.
+    pub(crate) fn within(self, text: &str, whole: Span) -> Error {
+        match *self.0 {
+            (EventErrorKind::Catalog(error), _) => Error::Catalog(error),
+            (kind, span) => {
+                Box::new(EventError { kind, text: text.to_owned(), span: span.unwrap_or(whole) })
+                    .into()
+            }
+        }
+    }
+}
+
+fn did_you_mean(nearest: &[String]) -> String {
+    match nearest {
+        [] => String::new(),
+        [only] => format!("; did you mean {only}?"),
+        [others @ .., last] => format!("; did you mean {} or {last}?", others.join(", ")),
+    }
+}
+
+fn import_hint(imported: bool) -> &'static str {
+    match imported {
+        true => "",
+        false => {
+            "\nVendors' metrics are not built in. Add them with: pmu-cli catalog import LINUX_SOURCE"
+        }
+    }
+}
+
+fn point_into(formula: &str, cause: &CompileError) -> String {
+    match cause {
+        CompileError::Parse(error) => {
+            format!("\n{}", Span::from(error.span.clone()).underline(formula))
+        }
+        _ => String::new(),
+    }
+}

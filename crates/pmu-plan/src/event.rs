@@ -1,0 +1,256 @@
+//! One encoded event on one PMU.
+
+use std::sync::Arc;
+
+use pmu_events::Counters;
+use pmu_format::{Access, Config, Modifier, Modifiers};
+use pmu_sysfs::{CpuSet, PmuKind};
+
+use crate::generic::Generic;
+
+/// What an event leaves out: the `exclude_*` bits of `perf_event_attr`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[expect(missing_docs, reason = "the fields are the kernel's")]
+pub struct Exclude {
+    pub user: bool,
+    pub kernel: bool,
+    pub hv: bool,
+    pub idle: bool,
+    pub host: bool,
+    pub guest: bool,
+}
+
+/// The fields of `perf_event_attr` that say what to count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Attr {
+    /// `type`.
+    pub kind: u32,
+    /// `config` to `config4`. A breakpoint's address and length are `config1` and `config2`.
+    pub config: Config,
+    /// `bp_type`.
+    pub access: Access,
+    /// The `exclude_*` bits.
+    pub exclude: Exclude,
+    /// `precise_ip`.
+    pub precise: u8,
+    /// `pinned`.
+    pub pinned: bool,
+    /// `exclusive`.
+    pub exclusive: bool,
+}
+
+impl Attr {
+    /// `PERF_TYPE_HARDWARE`.
+    pub const HARDWARE: u32 = 0;
+    /// `PERF_TYPE_SOFTWARE`.
+    pub const SOFTWARE: u32 = 1;
+    /// `PERF_TYPE_TRACEPOINT`.
+    pub const TRACEPOINT: u32 = 2;
+    /// `PERF_TYPE_HW_CACHE`.
+    pub const CACHE: u32 = 3;
+    /// `PERF_TYPE_RAW`.
+    pub const RAW: u32 = 4;
+    /// `PERF_TYPE_BREAKPOINT`.
+    pub const BREAKPOINT: u32 = 5;
+
+    /// An event of this type and config that excludes nothing.
+    pub fn new(kind: u32, config: u64) -> Self {
+        Self { kind, config: Config::new(config), ..Self::default() }
+    }
+
+    /// The first config word.
+    pub fn code(&self) -> u64 {
+        self.config.words()[0]
+    }
+
+    /// Whether this is `cpu-clock` or `task-clock`, which count every mode whatever they exclude.
+    pub fn is_clock(&self) -> bool {
+        self.kind == Self::SOFTWARE && self.code() < 2
+    }
+
+    /// The bits that are set, by the kernel's names, sorted.
+    pub fn flags(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let Exclude { user, kernel, hv, idle, host, guest } = self.exclude;
+        let flags = [
+            (guest, "exclude_guest"),
+            (host, "exclude_host"),
+            (hv, "exclude_hv"),
+            (idle, "exclude_idle"),
+            (kernel, "exclude_kernel"),
+            (user, "exclude_user"),
+            (self.exclusive, "exclusive"),
+            (self.pinned, "pinned"),
+            (self.precise == 1, "precise_ip=1"),
+            (self.precise == 2, "precise_ip=2"),
+            (self.precise == 3, "precise_ip=3"),
+        ];
+        flags.into_iter().filter_map(|(set, name)| set.then_some(name))
+    }
+
+    pub(crate) fn apply(&mut self, modifiers: Modifiers) {
+        use Modifier::*;
+        let has = |modifier| modifiers.has(modifier);
+        let some_level = has(User) || has(Kernel) || has(Hypervisor);
+        self.exclude = Exclude {
+            user: some_level && !has(User),
+            kernel: some_level && !has(Kernel),
+            hv: some_level && !has(Hypervisor),
+            idle: has(NonIdle),
+            host: has(Guest) && !has(Host),
+            guest: has(Host) && !has(Guest),
+        };
+        (self.precise, self.pinned, self.exclusive) =
+            (modifiers.precise(), has(Pinned), has(Exclusive));
+    }
+}
+
+/// A time that is measured without a counter, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Tool {
+    /// `duration_time`.
+    Duration,
+    /// `user_time`.
+    UserTime,
+    /// `system_time`.
+    SystemTime,
+}
+
+/// Why an event is known to have no value before anything is opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub enum Unavailable {
+    /// The kernel has no PMU for the CPU.
+    #[error("this machine has no PMU for its CPU")]
+    NoCorePmu,
+    /// No PMU here has an event that a metric needs.
+    #[error("no PMU of this machine has this event")]
+    NoSuchEvent,
+    /// Tracepoints cannot be looked up without tracefs.
+    #[error("tracefs is not mounted")]
+    TracefsNotMounted,
+    /// This user may not read tracefs.
+    #[error("this user may not read tracefs")]
+    TracefsDenied,
+    /// The tables have no retire latency for an event with `:R`.
+    #[error("the vendor gives no retire latency for this event")]
+    UnknownLatency,
+    /// A fact such as `system_tsc_freq` cannot be found out here.
+    #[error("this machine does not tell this value")]
+    UnknownConstant,
+}
+
+/// Where an event's value comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Source {
+    /// A counter.
+    Kernel(Attr),
+    /// A clock.
+    Tool(Tool),
+    /// A fact of the machine, such as `num_cpus`, or a retire latency.
+    Constant(f64),
+    /// Nowhere.
+    Unavailable(Unavailable),
+}
+
+/// What a plan needs to know of a PMU.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct PmuInfo {
+    /// Its name in sysfs, or `tool`.
+    pub name: String,
+    /// Its `type`.
+    pub type_id: u32,
+    /// Core, uncore or neither.
+    pub kind: PmuKind,
+    /// The CPUs on which its events open, if not all.
+    pub cpus: Option<CpuSet>,
+}
+
+impl PmuInfo {
+    pub(crate) fn fixed(name: &str, type_id: u32, kind: PmuKind) -> Arc<Self> {
+        Arc::new(Self { name: name.to_owned(), type_id, kind, cpus: None })
+    }
+
+    /// Whether its events take no hardware counter, so that they are never multiplexed and may join
+    /// any PMU's group.
+    pub fn is_software(&self) -> bool {
+        let names = ["software", "tracepoint", "breakpoint", "msr", "kprobe", "uprobe", "tool"];
+        self.kind == PmuKind::Other && names.contains(&self.name.as_str())
+    }
+}
+
+/// An event on one PMU.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Event {
+    /// The PMU.
+    pub pmu: Arc<PmuInfo>,
+    /// Where the value comes from.
+    pub source: Source,
+    /// What a count is multiplied by to be in `unit`.
+    pub scale: f64,
+    /// The unit, or nothing for a plain count.
+    pub unit: String,
+    /// Every CPU of a package reads the same counter.
+    pub per_pkg: bool,
+    /// The value is a level, such as a temperature, rather than a count.
+    pub snapshot: bool,
+    /// The `percore` term: the hardware threads of a core are shown together.
+    pub percore: bool,
+    /// The `cpu` term: count only on these CPUs.
+    pub cpus: Option<CpuSet>,
+    /// A tracepoint's name, as `system:event`.
+    pub tracepoint: Option<String>,
+    /// A tracepoint's filter.
+    pub filter: Option<Arc<str>>,
+    /// The cgroup to count in.
+    pub cgroup: Option<Arc<str>>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) counters: Option<Counters>,
+    /// The generic name that it was asked for by, however the PMU encodes that.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) generic: Option<Generic>,
+}
+
+impl Event {
+    pub(crate) fn new(pmu: Arc<PmuInfo>, source: Source) -> Self {
+        Self {
+            pmu,
+            source,
+            scale: 1.0,
+            unit: String::new(),
+            per_pkg: false,
+            snapshot: false,
+            percore: false,
+            cpus: None,
+            tracepoint: None,
+            filter: None,
+            cgroup: None,
+            counters: None,
+            generic: None,
+        }
+    }
+
+    /// What to open, if the event is a counter.
+    pub fn attr(&self) -> Option<&Attr> {
+        match &self.source {
+            Source::Kernel(attr) => Some(attr),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn attr_mut(&mut self) -> Option<&mut Attr> {
+        match &mut self.source {
+            Source::Kernel(attr) => Some(attr),
+            _ => None,
+        }
+    }
+}

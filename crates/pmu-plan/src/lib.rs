@@ -1,0 +1,30 @@
+#![doc = include_str!("../README.md")]
+
+mod bundle_file;
+mod encode;
+mod error;
+mod event;
+mod event_list;
+mod generic;
+mod hardware;
+mod literals;
+mod metrics;
+mod plan;
+mod planner;
+mod request;
+mod resolve;
+mod series;
+mod sources;
+mod suggest;
+
+pub use bundle_file::UserBundles;
+pub use error::{Error, EventError, EventErrorKind};
+pub use event::{Attr, Event, Exclude, PmuInfo, Source, Tool, Unavailable};
+pub use hardware::Probe;
+pub use plan::{
+    Binding, Cohesion, EventId, Formula, Group, Metric, MetricId, Placement, Plan, Row, RowId,
+    Visibility,
+};
+pub use planner::Planner;
+pub use request::{EventList, Latency, Levels, Merge, MetricOptions, Request, Scope};
+pub use series::with_modifiers;

@@ -1,0 +1,178 @@
+//! Metrics as they are written, and the namespaces in which they refer to each other.
+
+use std::borrow::Cow;
+
+use pmu_events::{Aggregation, Bundle, CatalogError, DEFAULT_CORE, Model, PmuTable};
+use pmu_expr::{Environment, Literal};
+use pmu_format::Modifiers;
+
+use crate::resolve::Resolver;
+use crate::sources::Unit;
+use crate::{Error, Formula, Metric, Placement, RowId};
+
+/// A metric as it is written.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Text<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) formula: &'a str,
+    pub(crate) threshold: Option<&'a str>,
+    pub(crate) scale: Option<f64>,
+    pub(crate) unit: &'a str,
+    pub(crate) parent: Option<&'a str>,
+    pub(crate) aggregation: Option<Aggregation>,
+}
+
+impl Text<'_> {
+    /// The metric of a plan, as far as the text decides it.
+    pub(crate) fn to_metric(self, formula: Formula, row: RowId, placement: Placement) -> Metric {
+        Metric {
+            name: self.name.to_owned(),
+            scale: self.scale,
+            unit: self.unit.to_owned(),
+            formula,
+            threshold: None,
+            row,
+            placement,
+            core_type: None,
+            bundle: None,
+            parent: self.parent.map(str::to_owned),
+            in_tree: false,
+        }
+    }
+}
+
+impl<'a> From<&pmu_events::Metric<'a>> for Text<'a> {
+    fn from(metric: &pmu_events::Metric<'a>) -> Self {
+        Self {
+            name: metric.name(),
+            formula: metric.expr(),
+            threshold: metric.threshold(),
+            scale: metric.scale(),
+            unit: metric.unit(),
+            parent: None,
+            aggregation: metric.aggregation(),
+        }
+    }
+}
+
+/// Why a metric is wanted, which decides what happens if the machine lacks its events.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role<'a> {
+    /// By name or group. It stays, without a value.
+    Named,
+    /// The caller wrote it, so an unknown event is an error.
+    Written,
+    /// The same, as part of a bundle of the user's own.
+    Own(&'a str),
+    /// As part of a built-in bundle. It is left out.
+    Bundle(&'a str),
+    /// By default, beside a count or under a heading. It is left out.
+    Default(Option<&'a str>),
+}
+
+impl<'a> Role<'a> {
+    pub(crate) fn is_optional(self) -> bool {
+        matches!(self, Self::Bundle(_) | Self::Default(_))
+    }
+
+    pub(crate) fn bundle(self) -> Option<&'a str> {
+        match self {
+            Self::Bundle(name) | Self::Own(name) => Some(name),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Wanted<'a> {
+    pub(crate) text: Text<'a>,
+    pub(crate) role: Role<'a>,
+    /// Added to each of its events.
+    pub(crate) modifiers: Modifiers,
+    /// Whether its events should share a group.
+    pub(crate) grouped: bool,
+}
+
+/// The metrics that a formula may refer to.
+#[derive(Default)]
+pub(crate) struct Book<'s, 'a> {
+    pub(crate) own: Vec<Text<'s>>,
+    pub(crate) tables: Vec<PmuTable<'a>>,
+}
+
+/// The wanted metrics of one book, for one core type or for the machine.
+pub(crate) struct Chapter<'s, 'a> {
+    pub(crate) book: Book<'s, 'a>,
+    pub(crate) core: Option<&'s Unit<'a>>,
+    pub(crate) wanted: Vec<Wanted<'s>>,
+}
+
+/// The entries of a bundle that are for one core: of each name, the first that claims it.
+pub(crate) fn entries_for<'a>(
+    bundle: Bundle<'a>,
+    core: &str,
+    model: impl Fn() -> Result<Option<Model<'a>>, CatalogError>,
+) -> Result<Vec<pmu_events::BundleMetric<'a>>, CatalogError> {
+    let mut entries: Vec<pmu_events::BundleMetric<'a>> = Vec::new();
+    let mut known_model = None;
+    for entry in bundle.metrics() {
+        let entry = entry?;
+        let for_core = match entry.pmu() {
+            "cpu_core" => matches!(core, "cpu_core" | "cpu"),
+            pmu => pmu == core || pmu == DEFAULT_CORE || !pmu.starts_with("cpu_"),
+        };
+        if for_core && entries.iter().all(|earlier| earlier.name() != entry.name()) {
+            if known_model.is_none() && entry.models().next().is_some() {
+                known_model = Some(model()?);
+            }
+            entries.extend(entry.claims(known_model.flatten()).then_some(entry));
+        }
+    }
+    Ok(entries)
+}
+
+/// Answers the compiler's questions for one book.
+pub(crate) struct Answers<'e, 's, 'a> {
+    pub(crate) resolver: Resolver<'s, 'a>,
+    pub(crate) book: &'e Book<'s, 'a>,
+    /// Damage that was met, which the trait has no way to report.
+    pub(crate) damage: Option<CatalogError>,
+}
+
+impl Environment for Answers<'_, '_, '_> {
+    fn literal(&mut self, literal: Literal) -> Option<f64> {
+        self.resolver.literal(literal)
+    }
+
+    fn has_event(&mut self, event: &str) -> bool {
+        match self.resolver.input_series(event, Modifiers::default()) {
+            Ok(series) => series.iter().all(|series| series.unavailable().is_none()),
+            Err(Error::Catalog(damage)) => {
+                self.damage = Some(damage);
+                false
+            }
+            Err(_) => false,
+        }
+    }
+
+    fn cpuid_matches(&mut self, id: &str) -> bool {
+        self.resolver
+            .sources
+            .cpuid(self.resolver.core)
+            .is_some_and(|own| pmu_events::cpuid_matches(id, &own))
+    }
+
+    fn metric(&mut self, name: &str) -> Option<Cow<'_, str>> {
+        if let Some(own) = self.book.own.iter().find(|text| text.name == name) {
+            return Some(own.formula.into());
+        }
+        for table in &self.book.tables {
+            match table.metric(name) {
+                Ok(Some(metric)) if metric.name() == name => return Some(metric.expr().into()),
+                Ok(_) => {}
+                Err(damage) => self.damage = Some(damage),
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,96 @@
+//! Metrics into a plan: choose them, bind their inputs to events, and schedule those.
+
+mod bind;
+mod books;
+mod ratios;
+mod schedule;
+mod select;
+
+use self::bind::Binder;
+pub(crate) use self::books::Text;
+use self::select::Selection;
+use crate::resolve::Resolver;
+use crate::{Error, Plan, Planner, Visibility};
+
+/// Adds the request's metrics and bundles, or the default ones, to the events in `plan`.
+pub(crate) fn add<'a>(
+    planner: &Planner<'a>,
+    resolver: Resolver<'_, 'a>,
+    plan: &mut Plan,
+) -> Result<(), Error> {
+    let request = resolver.request;
+    ratios::add(resolver, plan)?;
+
+    let mut selection = Selection::new(planner, resolver);
+    if request.is_default() {
+        selection.defaults()?;
+    }
+    for name in request.metrics.iter().map(|name| name.trim()) {
+        selection.metric(name)?;
+    }
+    for name in &request.bundles {
+        if !selection.bundle(name)? {
+            return Err(bundle_error(planner, resolver, name, false));
+        }
+    }
+    selection.expressions(&request.expressions)?;
+
+    let mut binder = Binder::new(resolver, planner.probe);
+    let metrics = binder.bind(selection.chapters)?;
+    for name in &request.bundles {
+        let mut bound = metrics.iter().filter_map(|metric| metric.role.bundle());
+        if planner.own_events(name).is_empty() && !bound.any(|own| own.eq_ignore_ascii_case(name)) {
+            return Err(bundle_error(planner, resolver, name, true));
+        }
+    }
+
+    if metrics.is_empty() && !request.metrics.is_empty() {
+        return Err(bundle_error(planner, resolver, &request.metrics.join(","), true));
+    }
+
+    let first_row = plan.rows.len();
+    let mut scheduler = schedule::Scheduler::new(resolver, planner.probe, binder.pool);
+    let together = if request.metric_options.merge { metrics.len().max(1) } else { 1 };
+    metrics.chunks(together).try_for_each(|metrics| scheduler.add(plan, metrics))?;
+    if request.is_default() {
+        plan.sort_rows(first_row, |plan, row| {
+            (
+                plan[row].visibility == Visibility::Hidden,
+                plan.first_event(row).pmu.type_id,
+                plan[row].name.clone(),
+            )
+        });
+    }
+    Ok(())
+}
+
+fn bundle_error<'a>(
+    planner: &Planner<'a>,
+    resolver: Resolver<'_, 'a>,
+    name: &str,
+    exists: bool,
+) -> Error {
+    match available_bundles(planner, resolver) {
+        Ok(available) => Error::Bundle { name: name.to_owned(), exists, available },
+        Err(error) => error,
+    }
+}
+
+pub(crate) fn available_bundles<'a>(
+    planner: &Planner<'a>,
+    resolver: Resolver<'_, 'a>,
+) -> Result<Vec<String>, Error> {
+    let mut available = Vec::new();
+    for name in select::bundle_names(planner)? {
+        let mut selection = Selection::new(planner, resolver);
+        selection.bundle(name)?;
+        let events = planner.own_events(name);
+        let metrics = Binder::new(resolver, planner.probe).bind(selection.chapters);
+        if metrics.is_ok_and(|metrics| metrics.len() + events.len() > 0)
+            && events.iter().all(|list| planner.encode(list).is_ok())
+        {
+            available.push(name.to_owned());
+        }
+    }
+    Ok(available)
+}

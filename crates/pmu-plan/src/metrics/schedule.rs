@@ -1,0 +1,273 @@
+//! Packs the events of metrics into groups, and gives each metric the rows that it reads.
+
+use std::sync::Arc;
+
+use pmu_expr::InputKind;
+use pmu_pack::{Capacity, Counter, Demand};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::bind::{Bound, BoundFormula, Pool, SeriesId};
+use super::books::Role;
+use crate::generic::Generic;
+use crate::hardware::Topdown;
+use crate::resolve::Resolver;
+use crate::series::Series;
+use crate::{
+    Cohesion, Error, Formula, Metric, Placement, Plan, PmuInfo, Probe, RowId, Tool, Visibility,
+};
+
+/// Groups that need no more general counters than this run whatever others hold.
+const ALWAYS_FREE: usize = 2;
+
+pub(super) struct Scheduler<'s, 'a> {
+    resolver: Resolver<'s, 'a>,
+    probe: Option<&'s dyn Probe>,
+    pool: Pool,
+    free: FxHashMap<*const PmuInfo, Option<Capacity>>,
+}
+
+/// The rows that series have been given.
+#[derive(Default)]
+struct Rows {
+    /// Of each series, the copy that is live longest, and for how long.
+    best: FxHashMap<SeriesId, (RowId, f64)>,
+    /// The copy in the group that holds all of a metric's events on one PMU.
+    at_home: FxHashMap<(usize, SeriesId), RowId>,
+}
+
+impl<'s, 'a> Scheduler<'s, 'a> {
+    pub(super) fn new(
+        resolver: Resolver<'s, 'a>,
+        probe: Option<&'s dyn Probe>,
+        pool: Pool,
+    ) -> Self {
+        Self { resolver, probe, pool, free: FxHashMap::default() }
+    }
+
+    /// Adds metrics that share their events.
+    pub(super) fn add(&mut self, plan: &mut Plan, metrics: &[Bound<'s>]) -> Result<(), Error> {
+        let mut rows = Rows::default();
+        for family in self.families(metrics) {
+            self.place(plan, metrics, family, &mut rows);
+            Plan::check_size(plan.events.len())?;
+        }
+        let mut readers: FxHashMap<RowId, usize> = FxHashMap::default();
+        let bind = |index: usize, formula: &BoundFormula| {
+            let row = |id: &SeriesId| {
+                rows.at_home.get(&(index, *id)).or(rows.best.get(id).map(|best| &best.0)).copied()
+            };
+            let inputs = formula
+                .inputs
+                .iter()
+                .map(|ids| ids.iter().map(row).collect::<Option<_>>().unwrap_or_default());
+            Formula { program: formula.program.clone(), inputs: inputs.collect() }
+        };
+        let formulas: Vec<_> = metrics
+            .iter()
+            .enumerate()
+            .map(|(index, metric)| bind(index, &metric.formula))
+            .collect();
+        formulas
+            .iter()
+            .flat_map(|formula| formula.inputs.iter().flatten())
+            .for_each(|&row| *readers.entry(row).or_default() += 1);
+
+        for (index, (metric, formula)) in metrics.iter().zip(formulas).enumerate() {
+            let row = self.anchor(plan, metric, &formula, &readers);
+            let (placement, visibility) = match metric.role {
+                Role::Default(Some(heading)) => {
+                    (Placement::Under(heading.to_owned()), plan[row].visibility)
+                }
+                Role::Default(None) if plan.first_event(row).generic == Some(Generic::CYCLES) => {
+                    (Placement::IfCounted, Visibility::Always)
+                }
+                Role::Default(None) => (Placement::IfCounted, Visibility::IfSupported),
+                _ => (Placement::Beside, Visibility::Always),
+            };
+            plan.rows[row.0].visibility = visibility;
+            plan.metrics.push(Metric {
+                name: metric.name.clone(),
+                threshold: metric.threshold.as_ref().map(|threshold| bind(index, threshold)),
+                core_type: metric.core_type.clone(),
+                bundle: metric.role.bundle().map(str::to_owned),
+                in_tree: metric.in_tree && metric.role.bundle().is_some(),
+                ..metric.text.to_metric(formula, row, placement)
+            });
+        }
+        Ok(())
+    }
+
+    /// The row to print a metric beside: the input that the fewest metrics share or, in the default
+    /// view, the first.
+    fn anchor(
+        &self,
+        plan: &mut Plan,
+        metric: &Bound<'s>,
+        formula: &Formula,
+        readers: &FxHashMap<RowId, usize>,
+    ) -> RowId {
+        let inputs = formula.program.inputs().iter().zip(&formula.inputs);
+        let counts = inputs
+            .filter_map(|(input, rows)| Some((input.kind != InputKind::Count, *rows.first()?)));
+        let best = counts.min_by_key(|&(is_indirect, row)| {
+            let event = plan.first_event(row);
+            let shared = if matches!(metric.role, Role::Default(_)) { 0 } else { readers[&row] };
+            let is_foreign = metric.core_type.as_ref().is_some_and(|core| *core != event.pmu);
+            (event.attr().is_none(), is_foreign, is_indirect, shared)
+        });
+        best.map_or_else(
+            || plan.push_row(self.resolver.duration(), Visibility::Always),
+            |(_, row)| row,
+        )
+    }
+
+    /// The series to count, divided by the PMUs whose counters they compete for.
+    fn families(&self, metrics: &[Bound<'s>]) -> Vec<Vec<SeriesId>> {
+        let opens_thresholds = self.resolver.request.metric_options.thresholds;
+        let thresholds = metrics
+            .iter()
+            .filter(|metric| opens_thresholds && !matches!(metric.role, Role::Default(_)));
+        let for_thresholds =
+            thresholds.flat_map(|metric| &metric.threshold).flat_map(BoundFormula::series);
+        let countable = for_thresholds.filter(|&id| self.pool.series[id].unavailable().is_none());
+        let (mut families, mut positions, mut seen) =
+            (Vec::<Vec<_>>::new(), FxHashMap::default(), FxHashSet::default());
+        for id in metrics
+            .iter()
+            .flat_map(|metric| metric.formula.series())
+            .chain(countable)
+            .filter(|&id| seen.insert(id))
+        {
+            let events = &self.pool.series[id].events;
+            let pmus: Vec<_> = events.iter().map(|event| Arc::as_ptr(&event.pmu)).collect();
+            let position = *positions
+                .entry((pmus, &events[0].cpus, events[0].attr().is_some()))
+                .or_insert(families.len());
+            families.resize_with(families.len().max(position + 1), Vec::new);
+            families[position].push(id);
+        }
+        // As in perf, times and constants follow the counters.
+        families.sort_by_key(|family| self.pool.series[family[0]].events[0].attr().is_none());
+        families
+    }
+
+    /// What each of `family` needs. The `slots` events that they lack are added to it.
+    fn demands(&mut self, family: &mut Vec<SeriesId>) -> Vec<Demand> {
+        let mut demands = Vec::new();
+        while let Some(&id) = family.get(demands.len()) {
+            let event = self.pool.series[id].events[0].clone();
+            let mut leader = 0;
+            if let Some(Topdown::Metric(_)) = self.resolver.topdown(&event) {
+                let slots = self.pool.intern(self.resolver.slots_for(&event));
+                leader = family.iter().position(|&member| member == slots).unwrap_or(family.len());
+                family.extend((leader == family.len()).then_some(slots));
+            }
+            demands.push(self.resolver.demand(&event, leader));
+        }
+        demands
+    }
+
+    fn capacity(&mut self, family: &[SeriesId], demands: &[Demand]) -> Option<Capacity> {
+        let event = |position: usize| &self.pool.series[family[position]].events[0];
+        event(0).attr()?;
+        let may_be_general = |demand: &&Demand| {
+            matches!(demand.counter, Counter::General(_) | Counter::Either { .. })
+        };
+        let sample =
+            demands.iter().position(|demand| matches!(demand.counter, Counter::General(_)));
+        match sample
+            .filter(|_| demands.iter().filter(may_be_general).count() > ALWAYS_FREE)
+            .map(event)
+        {
+            Some(sample) => *self
+                .free
+                .entry(Arc::as_ptr(&sample.pmu))
+                .or_insert_with(|| self.resolver.free_capacity(sample, self.probe)),
+            None => self.resolver.capacity(&event(0).pmu),
+        }
+    }
+
+    fn place(
+        &mut self,
+        plan: &mut Plan,
+        metrics: &[Bound<'s>],
+        mut family: Vec<SeriesId>,
+        rows: &mut Rows,
+    ) {
+        let demands = self.demands(&mut family);
+        let Some(capacity) = self.capacity(&family, &demands) else {
+            for id in family {
+                rows.best.insert(id, (self.add_group(plan, &[id])[0], 1.0));
+            }
+            return;
+        };
+        let positions: FxHashMap<SeriesId, usize> = family.iter().copied().zip(0..).collect();
+        let set_of = |metric: &Bound<'s>| {
+            let grouped = metric.grouped && self.resolver.request.metric_options.group;
+            // Topdown events are shares of one whole, so they are read together even if nothing else is.
+            let stays = |&position: &usize| {
+                grouped || matches!(demands[position].counter, Counter::TopdownMetric { .. })
+            };
+            let mut set: Vec<_> = metric
+                .formula
+                .series()
+                .filter_map(|id| positions.get(&id).copied())
+                .filter(stays)
+                .collect();
+            set.sort_unstable();
+            set.dedup();
+            set
+        };
+        let sets: Vec<_> = metrics.iter().map(set_of).collect();
+        let packing = pmu_pack::pack(capacity, &demands, &sets);
+        let shares = pmu_pack::live_shares(capacity, &demands, &packing.groups);
+        let mut placed = Vec::new();
+        for (group, share) in packing.groups.iter().zip(shares) {
+            let mut members: Vec<_> = group.iter().map(|&position| family[position]).collect();
+            members.sort_by_key(|&id| {
+                Topdown::rank(self.resolver.topdown(&self.pool.series[id].events[0]))
+            });
+            let copies: Vec<_> =
+                members.iter().copied().zip(self.add_group(plan, &members)).collect();
+            for &(id, row) in &copies {
+                let best = rows.best.entry(id).or_insert((row, share));
+                *best = if share > best.1 { (row, share) } else { *best };
+            }
+            placed.push(copies);
+        }
+        for (index, home) in packing.home.iter().enumerate() {
+            let copies = home.iter().flat_map(|&group| &placed[group]);
+            rows.at_home.extend(copies.map(|&(id, row)| ((index, id), row)));
+        }
+    }
+
+    /// Adds a row for each series, and a group of them on each instance of their PMU.
+    fn add_group(&self, plan: &mut Plan, members: &[SeriesId]) -> Vec<RowId> {
+        let visibility = if self.resolver.request.is_default() {
+            Visibility::Hidden
+        } else {
+            Visibility::Always
+        };
+        let rows: Vec<_> = members
+            .iter()
+            .map(|&id| plan.push_row(self.pool.series[id].clone(), visibility))
+            .collect();
+        let topdown = rows
+            .iter()
+            .take_while(|&&row| self.resolver.topdown(plan.first_event(row)).is_some())
+            .count();
+        if plan.first_event(rows[0]).attr().is_some() {
+            for instance in 0..plan[rows[0]].events.len() {
+                let events = rows.iter().map(|&row| plan[row].events[instance]).collect();
+                plan.push_group(events, topdown, Cohesion::Divisible);
+            }
+        }
+        rows
+    }
+}
+
+impl Resolver<'_, '_> {
+    pub(super) fn duration(&self) -> Series {
+        Series::single("duration_time", self.tool(Tool::Duration))
+    }
+}

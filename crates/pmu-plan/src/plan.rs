@@ -1,0 +1,264 @@
+//! A plan: events, the groups that they are opened in, and the rows and metrics made of them.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use pmu_expr::Program;
+
+use crate::series::Series;
+use crate::{Error, Event, PmuInfo};
+
+macro_rules! id {
+    ($(#[$doc:meta])* $id:ident => $field:ident: $item:ty) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+        pub struct $id(pub usize);
+
+        impl Index<$id> for Plan {
+            type Output = $item;
+
+            fn index(&self, id: $id) -> &$item {
+                &self.$field[id.0]
+            }
+        }
+    };
+}
+
+id!(
+    /// A position in [`Plan::events`].
+    EventId => events: Event
+);
+id!(
+    /// A position in [`Plan::rows`].
+    RowId => rows: Row
+);
+id!(
+    /// A position in [`Plan::metrics`].
+    MetricId => metrics: Metric
+);
+
+/// What happens to a group that the kernel finds too large.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Cohesion {
+    /// The members that do not fit are not counted.
+    Strict,
+    /// Every member is counted on its own.
+    Weak,
+    /// The members that do not fit start another group.
+    Divisible,
+}
+
+/// Counters that are scheduled together and read with one call.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Group {
+    /// The members, leader first. They share their CPUs and their cgroup.
+    pub events: Vec<EventId>,
+    /// How many members, from the first, are `slots` and its topdown events, which cannot be parted.
+    pub topdown: usize,
+    /// What to do if the kernel refuses it.
+    pub cohesion: Cohesion,
+    /// The part of the time for which it is expected to be on the counters.
+    pub share: f64,
+}
+
+/// When a row is printed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Visibility {
+    /// Always, with or without a value.
+    Always,
+    /// Unless the machine cannot count it. Nobody asked for it by name.
+    IfSupported,
+    /// Never: it only feeds metrics.
+    Hidden,
+}
+
+/// One line of output: an event, summed over the instances of its PMU.
+#[derive(Clone, Debug, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Row {
+    /// The name to print.
+    pub name: String,
+    /// The events that are summed. There is at least one, and no event is in two rows.
+    pub events: Vec<EventId>,
+    /// When it is printed.
+    pub visibility: Visibility,
+    /// The event as it was typed.
+    pub spec: Arc<str>,
+    /// The first of the rows that the same typed event became, such as one for each core type.
+    pub origin: RowId,
+}
+
+/// The rows whose sum is one input of a [`Formula`]. With none, the input was not asked for.
+pub type Binding = Vec<RowId>;
+
+/// A program, and where its inputs come from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Formula {
+    /// The arithmetic.
+    pub program: Arc<Program>,
+    /// One binding for each of the program's inputs.
+    pub inputs: Vec<Binding>,
+}
+
+/// Where a metric is printed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Placement {
+    /// Beside the count of its row, with or without a value.
+    Beside,
+    /// Beside the count of its row, if its inputs were counted. Nobody asked for it by name.
+    IfCounted,
+    /// After the counts, under this heading, if the machine can count its inputs.
+    Under(String),
+}
+
+/// A value computed from rows.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Metric {
+    /// The name.
+    pub name: String,
+    /// What to multiply the formula's result by, if the metric has a unit.
+    pub scale: Option<f64>,
+    /// The unit of the scaled value.
+    pub unit: String,
+    /// How it is computed.
+    pub formula: Formula,
+    /// A formula that is not zero when the value deserves attention.
+    pub threshold: Option<Formula>,
+    /// The row beside which it is printed. It has a value for each place of that row.
+    pub row: RowId,
+    /// Where it is printed.
+    pub placement: Placement,
+    /// The type of core that it describes, on a CPU with several.
+    pub core_type: Option<Arc<PmuInfo>>,
+    /// The bundle that it came from.
+    pub bundle: Option<String>,
+    /// The name of the metric above it, if its bundle is a tree.
+    pub parent: Option<String>,
+    /// Whether its bundle is a tree of shares of one whole.
+    pub in_tree: bool,
+}
+
+/// Everything that a request needs counted and computed.
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub(crate) events: Vec<Event>,
+    pub(crate) groups: Vec<Group>,
+    pub(crate) rows: Vec<Row>,
+    pub(crate) metrics: Vec<Metric>,
+    pub(crate) core_types: Vec<Arc<PmuInfo>>,
+}
+
+impl Plan {
+    /// The most events that a plan may hold, after every pattern is expanded.
+    pub const MAX_EVENTS: usize = 500_000;
+
+    /// Every event.
+    pub fn events(&self) -> &[Event] {
+        &self.events
+    }
+
+    /// The groups, in the order in which to open them. Each counter is in exactly one.
+    pub fn groups(&self) -> &[Group] {
+        &self.groups
+    }
+
+    /// The rows, in the order in which to print them.
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// The metrics.
+    pub fn metrics(&self) -> &[Metric] {
+        &self.metrics
+    }
+
+    /// The core PMUs, if the CPU has several and the plan uses one of them.
+    pub fn core_types(&self) -> &[Arc<PmuInfo>] {
+        &self.core_types
+    }
+
+    /// The first event of a row, which has the row's scale, unit and cgroup.
+    pub fn first_event(&self, row: RowId) -> &Event {
+        &self[self[row].events[0]]
+    }
+
+    /// The PMU whose counters a group takes, or its leader's if it takes none.
+    pub fn pmu_of(&self, group: &Group) -> &Arc<PmuInfo> {
+        let mut pmus = group.events.iter().map(|&event| &self[event].pmu);
+        pmus.find(|pmu| !pmu.is_software()).unwrap_or(&self[group.events[0]].pmu)
+    }
+
+    /// The same events, rows and metrics once for each cgroup.
+    pub fn for_each_cgroup(&self, cgroups: &[impl AsRef<str>]) -> Result<Self, Error> {
+        Self::check_size(self.events.len().saturating_mul(cgroups.len()))?;
+        let mut all = Self { core_types: self.core_types.clone(), ..Self::default() };
+        for cgroup in cgroups {
+            let cgroup: Option<Arc<str>> = Some(cgroup.as_ref().into());
+            let mut copy = self.clone();
+            let (events, rows) = (all.events.len(), all.rows.len());
+            copy.events.iter_mut().for_each(|event| event.cgroup.clone_from(&cgroup));
+            let grouped = copy.groups.iter_mut().flat_map(|group| &mut group.events);
+            grouped
+                .chain(copy.rows.iter_mut().flat_map(|row| &mut row.events))
+                .for_each(|id| id.0 += events);
+            copy.renumber_rows(|row| RowId(row.0 + rows));
+            all.events.append(&mut copy.events);
+            all.groups.append(&mut copy.groups);
+            all.rows.append(&mut copy.rows);
+            all.metrics.append(&mut copy.metrics);
+        }
+        Ok(all)
+    }
+
+    pub(crate) fn check_size(events: usize) -> Result<(), Error> {
+        if events > Self::MAX_EVENTS { Err(Error::TooManyEvents) } else { Ok(()) }
+    }
+
+    fn renumber_rows(&mut self, new: impl Fn(RowId) -> RowId) {
+        self.rows.iter_mut().for_each(|row| row.origin = new(row.origin));
+        for metric in &mut self.metrics {
+            metric.row = new(metric.row);
+            for formula in std::iter::once(&mut metric.formula).chain(&mut metric.threshold) {
+                formula.inputs.iter_mut().flatten().for_each(|row| *row = new(*row));
+            }
+        }
+    }
+
+    /// Reorders the rows from `first` on. The sort is stable.
+    pub(crate) fn sort_rows<K: Ord>(&mut self, first: usize, key: impl Fn(&Self, RowId) -> K) {
+        let mut order: Vec<RowId> = (0..self.rows.len()).map(RowId).collect();
+        order[first..].sort_by_cached_key(|&row| key(self, row));
+        let mut new = order.clone();
+        order.iter().enumerate().for_each(|(to, from)| new[from.0] = RowId(to));
+        let mut old: Vec<_> = self.rows.drain(..).map(Some).collect();
+        self.rows.extend(order.iter().filter_map(|row| old[row.0].take()));
+        self.renumber_rows(|row| new[row.0]);
+    }
+
+    /// Adds a row and its events, which are in no group yet.
+    pub(crate) fn push_row(&mut self, series: Series, visibility: Visibility) -> RowId {
+        let (row, first) = (RowId(self.rows.len()), self.events.len());
+        self.events.extend(series.events);
+        let events = (first..self.events.len()).map(EventId).collect();
+        self.rows.push(Row {
+            name: series.name,
+            events,
+            visibility,
+            spec: series.spec,
+            origin: row,
+        });
+        row
+    }
+
+    pub(crate) fn push_group(&mut self, events: Vec<EventId>, topdown: usize, cohesion: Cohesion) {
+        self.groups.push(Group { events, topdown, cohesion, share: 1.0 });
+    }
+}

@@ -1,0 +1,175 @@
+//! The entry point.
+
+use std::sync::Arc;
+
+use pmu_events::Catalogs;
+use pmu_format::{Modifiers, Selector};
+use pmu_sysfs::{Machine, PmuKind};
+use rustc_hash::FxHashMap;
+
+use crate::resolve::{FixedPmus, Resolver, parse};
+use crate::sources::Sources;
+use crate::{Attr, Cohesion, Error, Event, Group, Plan, Probe, Request, UserBundles, metrics};
+
+/// Far below the 2,000 or so members at which the kernel refuses a group, because it walks the
+/// whole group for each member that joins.
+const BATCH: usize = 256;
+
+/// Plans requests for one machine, and remembers what it has looked up.
+pub struct Planner<'a> {
+    pub(crate) sources: Sources<'a>,
+    pub(crate) user_bundles: Option<&'a UserBundles>,
+    pub(crate) probe: Option<&'a dyn Probe>,
+    fixed: FixedPmus,
+    plain: Request,
+}
+
+impl<'a> Planner<'a> {
+    /// A planner that knows the counters from the tables alone. Creating it reads nothing.
+    pub fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
+        let (fixed, plain) = Default::default();
+        Self {
+            sources: Sources::new(machine, catalogs),
+            user_bundles: None,
+            probe: None,
+            fixed,
+            plain,
+        }
+    }
+
+    /// Asks `probe` how many counters are free before packing the events of metrics.
+    #[must_use]
+    pub fn with_probe(self, probe: &'a dyn Probe) -> Self {
+        Self { probe: Some(probe), ..self }
+    }
+
+    /// Adds a user's own bundles, which win over built-in ones of the same name.
+    #[must_use]
+    pub fn with_bundles(self, bundles: &'a UserBundles) -> Self {
+        Self { user_bundles: Some(bundles), ..self }
+    }
+
+    /// The machine that it plans for.
+    pub fn machine(&self) -> &'a Machine {
+        self.sources.machine
+    }
+
+    pub(crate) fn resolver<'s>(&'s self, request: &'s Request) -> Resolver<'s, 'a> {
+        Resolver {
+            sources: &self.sources,
+            fixed: &self.fixed,
+            request,
+            core: None,
+            for_metric: false,
+        }
+    }
+
+    /// The events that a list in perf's syntax names, one for each PMU, without grouping them.
+    pub fn encode(&self, list: &str) -> Result<Vec<Event>, Error> {
+        let (resolver, mut all) = (self.resolver(&self.plain), Vec::new());
+        for selector in &parse(list)? {
+            let (specs, modifiers) = match selector {
+                Selector::Event(spec) => (std::slice::from_ref(spec), Modifiers::default()),
+                Selector::Group { members, modifiers } => (members.as_slice(), *modifiers),
+            };
+            for spec in specs {
+                let events = resolver.resolve(list, spec, modifiers)?;
+                if all.is_empty() {
+                    all = events
+                } else {
+                    all.extend(events)
+                }
+                Plan::check_size(all.len())?;
+            }
+        }
+        Ok(all)
+    }
+
+    /// Plans only the events of a request: no metric, ratio or default is added.
+    pub fn plan_events(&self, request: &Request) -> Result<Plan, Error> {
+        let mut plan = Plan::default();
+        self.filtered(request)?.add_event_lists(&mut plan, &request.events)?;
+        Ok(plan)
+    }
+
+    /// Plans a request.
+    pub fn plan(&self, request: &Request) -> Result<Plan, Error> {
+        let resolver = self.filtered(request)?;
+        let mut plan = self.plan_events(request)?;
+        let own = request.bundles.iter().flat_map(|bundle| self.own_events(bundle));
+        resolver.add_event_lists(
+            &mut plan,
+            &own.map(|list| list.as_str().into()).collect::<Vec<_>>(),
+        )?;
+        metrics::add(self, resolver, &mut plan)?;
+        Plan::check_size(plan.events.len())?;
+        if request.batch_software {
+            batch_software(&mut plan);
+        }
+        resolver.expect_shares(&mut plan);
+        if plan.events.iter().any(|event| resolver.is_hybrid(event)) {
+            let cores = self.sources.cores()?.iter();
+            plan.core_types = cores.map(|core| core.info().cloned()).collect::<Result<_, _>>()?;
+        }
+        Ok(plan)
+    }
+
+    /// The names of the bundles that have something to count on this machine, sorted.
+    pub fn available_bundles(&self) -> Result<Vec<String>, Error> {
+        metrics::available_bundles(self, self.resolver(&self.plain))
+    }
+
+    /// The events of a user's bundle, apart from those of its metrics.
+    pub(crate) fn own_events(&self, bundle: &str) -> &'a [String] {
+        self.user_bundles.map_or(&[], |bundles| bundles.events(bundle))
+    }
+
+    /// A resolver that keeps to the request's core type and PMU filter, which must exist.
+    fn filtered<'s>(&'s self, request: &'s Request) -> Result<Resolver<'s, 'a>, Error> {
+        let unknown = |name: &str| Error::UnknownPmu {
+            name: name.to_owned(),
+            nearest: self.sources.nearest_pmus(name),
+        };
+        let mut resolver = self.resolver(request);
+        if let Some(name) = request.core_type.as_deref() {
+            let is_it = |pmu: &str| pmu == name || pmu.strip_prefix("cpu_") == Some(name);
+            let core = self.sources.cores()?.iter().find(|core| is_it(core.name()));
+            resolver.core = Some(core.ok_or_else(|| unknown(name))?);
+        }
+        match request.pmu_filter.as_deref() {
+            Some(name) if self.machine().pmus_named(name)?.is_empty() => Err(unknown(name)),
+            _ => Ok(resolver),
+        }
+    }
+}
+
+/// Gathers lone software events and tracepoints, which never compete for a counter.
+fn batch_software(plan: &mut Plan) {
+    let mut groups: Vec<Group> = Vec::new();
+    let mut open: FxHashMap<(Option<&Arc<str>>, Option<&pmu_sysfs::CpuSet>), usize> =
+        FxHashMap::default();
+    for group in std::mem::take(&mut plan.groups) {
+        let event = &plan.events[group.events[0].0];
+        let is_plain = |attr: &Attr| {
+            matches!(attr.kind, Attr::SOFTWARE | Attr::TRACEPOINT)
+                && !attr.pinned
+                && !attr.exclusive
+        };
+        if group.events.len() > 1
+            || event.pmu.kind != PmuKind::Other
+            || !event.attr().is_some_and(is_plain)
+        {
+            groups.push(group);
+            continue;
+        }
+        let key = (event.cgroup.as_ref(), event.cpus.as_ref());
+        match open.get(&key).filter(|&&batch| groups[batch].events.len() < BATCH) {
+            Some(&batch) => groups[batch].events.extend(group.events),
+            None => {
+                open.insert(key, groups.len());
+                groups.push(Group { cohesion: Cohesion::Divisible, ..group });
+            }
+        }
+    }
+    plan.groups = groups;
+}

@@ -1,0 +1,343 @@
+//! One event as typed, to the events that it means on this machine.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use pmu_format::{
+    Breakpoint, Config, EventSpec, Modifier, Modifiers, Name, Selector, Subject, Term, Value,
+};
+use pmu_sysfs::{ErrorKind, NamePattern, PmuKind};
+
+use crate::EventErrorKind::*;
+use crate::error::Fault;
+use crate::generic::Generic;
+use crate::sources::{Sources, Unit};
+use crate::{Attr, Error, Event, Latency, Levels, PmuInfo, Request, Source, Tool, Unavailable};
+
+const TOOL_TYPE: u32 = 0xffff_fffe;
+
+pub(crate) fn parse(text: &str) -> Result<Vec<Selector<'_>>, Error> {
+    pmu_format::parse_selectors(text)
+        .map_err(|error| Syntax(error.kind).at(error.span).within(text, error.span))
+}
+
+/// The PMUs that every kernel has, which need no look at sysfs.
+#[derive(Default)]
+pub(crate) struct FixedPmus([OnceCell<Arc<PmuInfo>>; 4]);
+
+impl FixedPmus {
+    const KNOWN: [(&str, u32); 4] = [
+        ("software", Attr::SOFTWARE),
+        ("tracepoint", Attr::TRACEPOINT),
+        ("breakpoint", Attr::BREAKPOINT),
+        ("tool", TOOL_TYPE),
+    ];
+
+    /// An event of the PMU with this type, or else of `tool`.
+    fn event(&self, type_id: u32, source: Source) -> Event {
+        let index = Self::KNOWN.iter().position(|known| known.1 == type_id).unwrap_or(3);
+        let (name, type_id) = Self::KNOWN[index];
+        Event::new(
+            self.0[index].get_or_init(|| PmuInfo::fixed(name, type_id, PmuKind::Other)).clone(),
+            source,
+        )
+    }
+}
+
+/// Resolves events for one request.
+#[derive(Clone, Copy)]
+pub(crate) struct Resolver<'s, 'a> {
+    pub(crate) sources: &'s Sources<'a>,
+    pub(crate) fixed: &'s FixedPmus,
+    pub(crate) request: &'s Request,
+    /// The only core PMU that names may mean.
+    pub(crate) core: Option<&'s Unit<'a>>,
+    /// A name that a core has means the core alone, and an unknown one needs no suggestions.
+    pub(crate) for_metric: bool,
+}
+
+impl<'s, 'a> Resolver<'s, 'a> {
+    /// The events of `spec`, which lies in `text`, with `extra` added to its modifiers.
+    pub(crate) fn resolve(
+        &self,
+        text: &str,
+        spec: &EventSpec<'_>,
+        extra: Modifiers,
+    ) -> Result<Vec<Event>, Error> {
+        let modifiers = spec.modifiers.plus(extra).unwrap_or(spec.modifiers);
+        let mut events =
+            self.expand(spec, modifiers).map_err(|fault| fault.within(text, spec.span))?;
+        for event in &mut events {
+            let may_exclude = event.pmu.kind == PmuKind::Core
+                || event.attr().is_some_and(|attr| attr.kind <= Attr::BREAKPOINT);
+            let Some(attr) = event.attr_mut() else { continue };
+            attr.apply(modifiers);
+            if may_exclude && self.request.levels != Levels::AsWritten {
+                attr.exclude.kernel = self.request.levels == Levels::User;
+                attr.exclude.user = self.request.levels == Levels::Kernel;
+            }
+        }
+        Ok(events)
+    }
+
+    fn expand(&self, spec: &EventSpec<'_>, modifiers: Modifiers) -> Result<Vec<Event>, Fault> {
+        if modifiers.has(Modifier::Bpf) {
+            return Err(Unsupported("counting with BPF (the b modifier)").into());
+        }
+        let terms = spec.terms.as_deref().unwrap_or_default();
+        match spec.subject {
+            Subject::Name(name) if modifiers.has(Modifier::RetireLatency) => {
+                self.retire_latency(name, terms)
+            }
+            Subject::Name(name) if spec.terms.is_some() => self.pmu_or_event(name, terms),
+            Subject::Name(name) => self.named(name, terms)?.ok_or_else(|| self.unknown_event(name)),
+            Subject::Raw(config) => self.numeric(Attr::RAW, config, terms),
+            Subject::Numeric { kind, config } => self.numeric(kind, config, terms),
+            Subject::Tracepoint { system, event } => self.tracepoints(system, event, terms),
+            Subject::Breakpoint(breakpoint) => {
+                self.with_common(vec![self.breakpoint(breakpoint)], terms)
+            }
+        }
+    }
+
+    fn unknown_event(&self, name: Name<'_>) -> Fault {
+        let nearest =
+            if self.for_metric { Vec::new() } else { self.sources.nearest_events(name.text) };
+        UnknownEvent { name: name.text.to_owned(), nearest }.at(name.span)
+    }
+
+    /// Applies terms to events whose PMU has no fields.
+    fn with_common(&self, mut events: Vec<Event>, terms: &[Term<'_>]) -> Result<Vec<Event>, Fault> {
+        for event in &mut events {
+            for term in terms {
+                if !self.sources.apply_common(event, term)? {
+                    let (pmu, name) = (event.pmu.name.clone(), term.name.to_owned());
+                    return Err(UnknownTerm { pmu, name, nearest: Vec::new() }.at(term.span));
+                }
+            }
+        }
+        Ok(events)
+    }
+
+    fn allows(&self, unit: &Unit<'a>) -> bool {
+        let filter = self.request.pmu_filter.as_deref();
+        (!unit.is_core || self.core.is_none_or(|core| std::ptr::eq(core, unit)))
+            && filter.is_none_or(|filter| NamePattern::new(filter).selects_pmu(unit.name()))
+    }
+
+    /// Encodes on each unit. One that refuses the terms is left out, if another takes them.
+    fn on_each(
+        &self,
+        units: impl IntoIterator<Item = &'s Unit<'a>>,
+        events: &mut Vec<Event>,
+        encode: impl Fn(&Unit<'a>) -> Result<Option<Event>, Fault>,
+    ) -> Result<Option<Fault>, Fault> {
+        let mut refusal = None;
+        for unit in units {
+            match encode(unit) {
+                Ok(Some(event)) if self.allows(unit) => events.push(event),
+                Ok(Some(_)) => refusal = refusal.or(Some(FilteredOut.into())),
+                Ok(None) => {}
+                // Leaving out an instance that cannot be read would give too small a sum.
+                Err(fault) if matches!(fault.0.0, Machine(_) | Catalog(_)) => return Err(fault),
+                Err(fault) => refusal = refusal.or(Some(fault)),
+            }
+        }
+        Ok(refusal)
+    }
+
+    /// An event by name, on every PMU that has it.
+    fn named(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Option<Vec<Event>>, Fault> {
+        let generic = if name.text.contains('.') { None } else { Generic::named(name.text) };
+        if let Some(event) = generic.and_then(|generic| self.without_pmu(generic)) {
+            return self.with_common(vec![event], terms).map(Some);
+        }
+        let encode = |unit: &Unit<'a>| {
+            let definition = self.sources.lookup(unit, name.text)?;
+            let known = definition.exists() || generic.is_some();
+            known.then(|| self.sources.encode(unit, Some((definition, generic)), terms)).transpose()
+        };
+        let mut events = Vec::with_capacity(1);
+        let mut refusal = self.on_each(self.sources.cores()?, &mut events, encode)?;
+        let core_has_it = !events.is_empty() || refusal.is_some();
+        if generic.is_none() && !(self.for_metric && core_has_it) {
+            let devices = self.sources.devices_with(name.text, core_has_it)?;
+            refusal = refusal.or(self.on_each(devices, &mut events, encode)?);
+        }
+        if events.is_empty() { refusal.map_or(Ok(None), Err) } else { Ok(Some(events)) }
+    }
+
+    /// A software or tool event.
+    pub(crate) fn without_pmu(&self, generic: Generic) -> Option<Event> {
+        let mut event = match generic {
+            Generic::Core(..) => return None,
+            Generic::Software(config) => {
+                self.fixed.event(Attr::SOFTWARE, Source::Kernel(Attr::new(Attr::SOFTWARE, config)))
+            }
+            Generic::Tool(tool) => self.tool(tool),
+            Generic::Constant(literal) => {
+                self.constant(self.literal(literal), Unavailable::UnknownConstant)
+            }
+        };
+        if event.attr().is_some_and(Attr::is_clock) {
+            (event.scale, event.unit) = (1e-6, "msec".to_owned());
+        }
+        event.generic = Some(generic);
+        Some(event)
+    }
+
+    pub(crate) fn tool(&self, tool: Tool) -> Event {
+        self.fixed.event(TOOL_TYPE, Source::Tool(tool))
+    }
+
+    pub(crate) fn constant(&self, value: Option<f64>, otherwise: Unavailable) -> Event {
+        self.fixed.event(TOOL_TYPE, value.map_or(Source::Unavailable(otherwise), Source::Constant))
+    }
+
+    /// `X/terms/`, where X is a PMU, a pattern for PMUs, or an event.
+    fn pmu_or_event(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Vec<Event>, Fault> {
+        if let ("software" | "tool", [first, rest @ ..]) = (name.text, terms)
+            && let Some(event) =
+                Generic::named(first.name).and_then(|generic| self.without_pmu(generic))
+            && event.pmu.name == name.text
+            && first.value.is_none()
+        {
+            return self.with_common(vec![event], rest);
+        }
+        let (sources, machine) = (self.sources, self.sources.machine);
+        // A hybrid CPU with one core type switched off has a plain `cpu`, but the same formulas.
+        let plain =
+            if self.for_metric && name.text == "cpu_core" { sources.unit("cpu")? } else { None };
+        if let Some(unit) = sources.unit(name.text)?.or(plain) {
+            return Ok(vec![sources.encode(unit, None, terms)?]);
+        }
+        let mut units = sources.units_of(&machine.pmus_named(name.text)?)?;
+        if name.text == "cpu" {
+            units.extend(sources.cores()?.iter().filter(|core| core.name().starts_with("cpu_")));
+        }
+        if units.is_empty() {
+            if let Some(events) = self.named(name, terms)? {
+                return Ok(events);
+            }
+            units = sources.units_of(&machine.pmus_aliased(name.text)?)?;
+        }
+        let mut events = Vec::new();
+        let refusal =
+            self.on_each(units, &mut events, |unit| sources.encode(unit, None, terms).map(Some))?;
+        if !events.is_empty() {
+            return Ok(events);
+        }
+        Err(refusal.unwrap_or_else(|| match name.text {
+            pmu if pmu.starts_with("hwmon") => Unsupported("the hwmon PMU").at(name.span),
+            pmu if pmu.starts_with("drm_") => Unsupported("the drm PMU").at(name.span),
+            pmu => {
+                let nearest =
+                    if self.for_metric { Vec::new() } else { sources.nearest_pmus_or_events(pmu) };
+                UnknownPmu { name: pmu.to_owned(), nearest }.at(name.span)
+            }
+        }))
+    }
+
+    fn numeric(&self, kind: u32, config: u64, terms: &[Term<'_>]) -> Result<Vec<Event>, Fault> {
+        if matches!(kind, Attr::SOFTWARE | Attr::TRACEPOINT | Attr::BREAKPOINT) {
+            let software =
+                self.without_pmu(Generic::Software(config)).filter(|_| kind == Attr::SOFTWARE);
+            let event = software
+                .unwrap_or_else(|| self.fixed.event(kind, Source::Kernel(Attr::new(kind, config))));
+            return self.with_common(vec![event], terms);
+        }
+        let is_generic = matches!(kind, Attr::HARDWARE | Attr::CACHE);
+        let wanted = match config >> 32 {
+            0 if is_generic => Attr::RAW,
+            pmu_type if is_generic => pmu_type as u32,
+            _ => kind,
+        };
+        let cores = self.sources.cores()?;
+        let candidates = if wanted == Attr::RAW { cores } else { self.sources.units()? };
+        let owner =
+            candidates.iter().find(|unit| unit.info().is_ok_and(|info| info.type_id == wanted));
+        let word =
+            Term { name: "config", value: Some(Value::Number(config)), span: Default::default() };
+        let mut event =
+            self.sources.encode(owner.unwrap_or(&cores[0]), None, &[&[word], terms].concat())?;
+        event.attr_mut().into_iter().for_each(|attr| attr.kind = kind);
+        Ok(vec![event])
+    }
+
+    fn breakpoint(&self, Breakpoint { address, length, access }: Breakpoint) -> Event {
+        let instruction = if cfg!(target_arch = "aarch64") { 4 } else { size_of::<usize>() as u64 };
+        let length = length.unwrap_or(if access.execute && !access.read && !access.write {
+            instruction
+        } else {
+            4
+        });
+        let config = Config::from([0, address, length, 0, 0]);
+        let attr = Attr { config, access, ..Attr::new(Attr::BREAKPOINT, 0) };
+        self.fixed.event(Attr::BREAKPOINT, Source::Kernel(attr))
+    }
+
+    fn tracepoints(
+        &self,
+        system: Name<'_>,
+        event: Name<'_>,
+        terms: &[Term<'_>],
+    ) -> Result<Vec<Event>, Fault> {
+        // `cycles:z` is far more likely a wrong modifier than a tracepoint.
+        if Generic::named(system.text).is_some_and(|_| event.text.len() < 5)
+            && let Err(error) = Modifiers::parse(event.text)
+        {
+            return Err(Syntax(error.kind).at(event.span));
+        }
+        let typed = format!("{}:{}", system.text, event.text);
+        let make = |name, source| Event {
+            tracepoint: Some(name),
+            ..self.fixed.event(Attr::TRACEPOINT, source)
+        };
+        let look_up = || {
+            let (tracefs, mut events) = (self.sources.machine.tracefs()?, Vec::new());
+            for found in tracefs.matching(system.text, event.text)? {
+                let source =
+                    tracefs.id(&found)?.map(|id| Source::Kernel(Attr::new(Attr::TRACEPOINT, id)));
+                events.extend(
+                    source.map(|source| make(format!("{}:{}", found.system, found.event), source)),
+                );
+            }
+            Ok::<_, pmu_sysfs::Error>(events)
+        };
+        let unavailable = |cause| vec![make(typed.clone(), Source::Unavailable(cause))];
+        let events = match look_up() {
+            Err(error) if error.is_denied() => unavailable(Unavailable::TracefsDenied),
+            Err(error) if matches!(error.kind(), ErrorKind::NotMounted(_)) => {
+                unavailable(Unavailable::TracefsNotMounted)
+            }
+            found => found?,
+        };
+        if events.is_empty() {
+            let nearest = self.sources.nearest_tracepoints(system.text, &typed);
+            return Err(UnknownEvent { name: typed, nearest }.into());
+        }
+        self.with_common(events, terms)
+    }
+
+    /// `EVENT:R` or `pmu/EVENT/R`: the vendor's figure, since nothing is sampled.
+    fn retire_latency(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Vec<Event>, Fault> {
+        let named_core = self.sources.cores()?.iter().find(|core| core.name() == name.text);
+        let name = match terms.first().filter(|_| named_core.is_some()) {
+            Some(term) => Name { text: term.name, span: term.span },
+            None => name,
+        };
+        for core in named_core.or(self.core).map_or(self.sources.cores()?, std::slice::from_ref) {
+            if let Some(event) = self.sources.lookup(core, name.text)?.table {
+                let cycles = event.retire_latency().map(|latency| {
+                    match self.request.metric_options.latency {
+                        Latency::Mean => latency.mean.round(),
+                        Latency::Min => latency.min.round(),
+                        Latency::Max => latency.max.round(),
+                    }
+                });
+                return Ok(vec![self.constant(cycles, Unavailable::UnknownLatency)]);
+            }
+        }
+        Err(self.unknown_event(name))
+    }
+}

@@ -1,0 +1,268 @@
+//! Where names are looked up: each PMU's sysfs folder, and the tables that are bound to it.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use pmu_events::{Catalog, Catalogs, DEFAULT_CORE, Model, PmuTable, compat_matches};
+use pmu_sysfs::{Machine, NamePattern, Pmu, PmuKind, SysfsEvent};
+use rustc_hash::FxHashMap;
+
+use crate::error::{Fault, Unreadable};
+use crate::{Attr, EventErrorKind, PmuInfo};
+
+/// Fills `cell` on first use, unless that fails.
+pub(crate) fn cached<T, E>(
+    cell: &OnceCell<T>,
+    fill: impl FnOnce() -> Result<T, E>,
+) -> Result<&T, E> {
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => fill().map(|value| cell.get_or_init(|| value)),
+    }
+}
+
+/// A PMU of the machine, with what has been found out about it.
+pub(crate) struct Unit<'a> {
+    /// `None` for the CPU of a machine that has no core PMU.
+    pub(crate) sysfs: Option<&'a Pmu>,
+    pub(crate) is_core: bool,
+    info: OnceCell<Arc<PmuInfo>>,
+    tables: OnceCell<Vec<PmuTable<'a>>>,
+}
+
+impl<'a> Unit<'a> {
+    fn new(sysfs: Option<&'a Pmu>, is_core: bool) -> Self {
+        Self { sysfs, is_core, info: OnceCell::new(), tables: OnceCell::new() }
+    }
+
+    pub(crate) fn name(&self) -> &'a str {
+        self.sysfs.map_or("cpu", Pmu::name)
+    }
+
+    pub(crate) fn info(&self) -> Result<&Arc<PmuInfo>, pmu_sysfs::Error> {
+        cached(&self.info, || {
+            let Some(pmu) = self.sysfs else {
+                return Ok(PmuInfo::fixed(self.name(), Attr::RAW, PmuKind::Core));
+            };
+            let (type_id, kind, cpus) = (pmu.type_id()?, pmu.kind()?, pmu.cpus()?.cloned());
+            Ok(Arc::new(PmuInfo { name: pmu.name().to_owned(), type_id, kind, cpus }))
+        })
+    }
+
+    /// Whether a table entry with this `Compat` pattern is for this PMU.
+    pub(crate) fn is_compatible(&self, pattern: Option<&str>) -> bool {
+        let identifier = || self.sysfs?.identifier().ok()?;
+        pattern.is_none_or(|pattern| identifier().is_some_and(|id| compat_matches(pattern, id)))
+    }
+}
+
+/// What one PMU knows under one name. A table's encoding wins, but the driver's unit still applies.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Definition<'a> {
+    pub(crate) table: Option<pmu_events::Event<'a>>,
+    pub(crate) sysfs: Option<&'a SysfsEvent>,
+}
+
+impl Definition<'_> {
+    pub(crate) fn exists(&self) -> bool {
+        self.table.is_some() || self.sysfs.is_some()
+    }
+}
+
+/// No driver puts a dot in an event's name, and most vendors' names have one. That spares looking
+/// through every PMU's folder for them.
+fn is_vendor_spelling(name: &str) -> bool {
+    name.contains('.') || name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("unc_"))
+}
+
+pub(crate) struct Sources<'a> {
+    pub(crate) machine: &'a Machine,
+    pub(crate) catalogs: &'a Catalogs,
+    /// The core PMUs, then the others, each in the machine's order.
+    units: OnceCell<Vec<Unit<'a>>>,
+    /// The tables of devices, and the units that each is for.
+    device_tables: OnceCell<Vec<(PmuTable<'a>, Vec<usize>)>>,
+    /// The units that are not cores, by the lower-case names of their drivers' events.
+    driver_events: OnceCell<FxHashMap<String, Vec<usize>>>,
+}
+
+impl<'a> Sources<'a> {
+    pub(crate) fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
+        let (units, device_tables, driver_events) = Default::default();
+        Self { machine, catalogs, units, device_tables, driver_events }
+    }
+
+    pub(crate) fn units(&self) -> Result<&[Unit<'a>], pmu_sysfs::Error> {
+        let list = || {
+            let cores = self.machine.core_pmus()?;
+            let mut units: Vec<_> = cores.clone().map(|pmu| Unit::new(Some(pmu), true)).collect();
+            if units.is_empty() {
+                units.push(Unit::new(None, true));
+            }
+            let is_other = |pmu: &&Pmu| !cores.clone().any(|core| std::ptr::eq(core, *pmu));
+            units.extend(
+                self.machine.pmus()?.iter().filter(is_other).map(|pmu| Unit::new(Some(pmu), false)),
+            );
+            Ok(units)
+        };
+        cached(&self.units, list).map(Vec::as_slice)
+    }
+
+    /// The core PMUs. A machine without one gets a stand-in, so that its events have a row.
+    pub(crate) fn cores(&self) -> Result<&[Unit<'a>], pmu_sysfs::Error> {
+        let units = self.units()?;
+        Ok(&units[..units.iter().take_while(|unit| unit.is_core).count()])
+    }
+
+    pub(crate) fn unit(&self, name: &str) -> Result<Option<&Unit<'a>>, pmu_sysfs::Error> {
+        if let Some(core) = self.cores()?.iter().find(|core| core.name() == name) {
+            return Ok(Some(core));
+        }
+        match self.machine.pmu(name)? {
+            Some(pmu) => Ok(self.units_of(&[pmu])?.pop()),
+            None => Ok(None),
+        }
+    }
+
+    pub(crate) fn units_of(&self, pmus: &[&'a Pmu]) -> Result<Vec<&Unit<'a>>, pmu_sysfs::Error> {
+        let units = self.units()?;
+        Ok(self.positions(pmus)?.into_iter().map(|position| &units[position]).collect())
+    }
+
+    fn positions(&self, pmus: &[&'a Pmu]) -> Result<Vec<usize>, pmu_sysfs::Error> {
+        let cores = self.cores()?;
+        let others = &self.units()?[cores.len()..];
+        // The machine keeps its PMUs in one slice, so their addresses are in order too.
+        let address = |unit: &Unit<'a>| unit.sysfs.map(std::ptr::from_ref);
+        let position = |&pmu: &&'a Pmu| {
+            let wanted = Some(std::ptr::from_ref(pmu));
+            let other =
+                || others.binary_search_by_key(&wanted, address).ok().map(|at| cores.len() + at);
+            cores.iter().position(|core| address(core) == wanted).or_else(other)
+        };
+        Ok(pmus.iter().filter_map(position).collect())
+    }
+
+    /// The CPU model that describes `core`, or the first CPU, in one catalog.
+    pub(crate) fn model(
+        &self,
+        catalog: Catalog<'a>,
+        core: Option<&Unit<'a>>,
+    ) -> pmu_events::Result<Option<Model<'a>>> {
+        self.cpuid(core).map_or(Ok(None), |cpuid| catalog.model_for(&cpuid))
+    }
+
+    pub(crate) fn cpuid(&self, core: Option<&Unit<'a>>) -> Option<String> {
+        match core.and_then(|core| core.sysfs?.cpus().ok()??.first()) {
+            Some(cpu) => self.machine.cpuid_of(cpu),
+            None => self.machine.cpuid().map(str::to_owned),
+        }
+    }
+
+    /// Every table that is not for a core, in order of precedence.
+    pub(crate) fn device_tables(&self) -> Result<&[(PmuTable<'a>, Vec<usize>)], Unreadable> {
+        let bind = || {
+            let (units, mut bound) = (self.units()?, Vec::new());
+            for catalog in self.catalogs.layers() {
+                let model = self.model(catalog, None)?;
+                for table in catalog.sys_tables().chain(model.into_iter().flat_map(Model::tables)) {
+                    let table = table?;
+                    if table.pmu() != DEFAULT_CORE && !table.pmu().starts_with("cpu") {
+                        let pattern = NamePattern::new(table.pmu());
+                        let selected = |&at: &usize| {
+                            !units[at].is_core && pattern.selects_pmu(units[at].name())
+                        };
+                        bound.push((table, (0..units.len()).filter(selected).collect()));
+                    }
+                }
+            }
+            Ok(bound)
+        };
+        cached(&self.device_tables, bind).map(Vec::as_slice)
+    }
+
+    /// The tables of `unit`, in order of precedence.
+    pub(crate) fn tables<'s>(
+        &'s self,
+        unit: &'s Unit<'a>,
+    ) -> Result<&'s [PmuTable<'a>], Unreadable> {
+        let bind = || {
+            if !unit.is_core {
+                let position = self.positions(unit.sysfs.as_slice())?;
+                let holds =
+                    |units: &[usize]| position.iter().any(|at| units.binary_search(at).is_ok());
+                let bound = self.device_tables()?.iter().filter(|(_, units)| holds(units));
+                return Ok(bound.map(|(table, _)| *table).collect());
+            }
+            let mut tables = Vec::new();
+            for catalog in self.catalogs.layers() {
+                if let Some(model) = self.model(catalog, Some(unit))? {
+                    tables.extend(model.table(unit.name())?);
+                    tables.extend(model.table(DEFAULT_CORE)?);
+                    // Without a PMU there is no telling the core types apart.
+                    tables.extend(model.table("cpu_core")?.filter(|_| unit.name() == "cpu"));
+                }
+            }
+            Ok(tables)
+        };
+        cached(&unit.tables, bind).map(Vec::as_slice)
+    }
+
+    pub(crate) fn lookup(&self, unit: &Unit<'a>, name: &str) -> Result<Definition<'a>, Fault> {
+        let mut found = Definition::default();
+        for table in self.tables(unit)? {
+            found.table = table.event(name)?.filter(|event| unit.is_compatible(event.compat()));
+            if found.table.is_some() {
+                break;
+            }
+        }
+        if let Some(pmu) = unit.sysfs.filter(|_| found.table.is_none() || !is_vendor_spelling(name))
+        {
+            found.sysfs = pmu.event(name)?;
+        }
+        Ok(found)
+    }
+
+    /// The units other than cores that may have the event `name`.
+    pub(crate) fn devices_with(
+        &self,
+        name: &str,
+        core_has_it: bool,
+    ) -> Result<Vec<&Unit<'a>>, Fault> {
+        let (units, mut positions) = (self.units()?, Vec::new());
+        if core_has_it && (is_vendor_spelling(name) || self.cores()?[0].name().starts_with("cpu")) {
+            // Only on Arm do devices reuse the names of the core's events.
+            return Ok(Vec::new());
+        }
+        let mut absent = None;
+        for (table, bound) in self.device_tables()? {
+            if let Some(event) = table.event(name)? {
+                positions.extend(bound);
+                absent = absent.or(event.compat().is_none().then_some(table.pmu()));
+            }
+        }
+        if positions.is_empty() || !is_vendor_spelling(name) {
+            let index = self.driver_events.get_or_init(|| index_driver_events(units));
+            positions.extend(index.get(&name.to_ascii_lowercase()).into_iter().flatten());
+        }
+        if let Some(pmu) = absent.filter(|_| positions.is_empty() && !core_has_it) {
+            return Err(
+                EventErrorKind::PmuAbsent { name: name.to_owned(), pmu: pmu.to_owned() }.into()
+            );
+        }
+        positions.sort_unstable();
+        positions.dedup();
+        Ok(positions.into_iter().map(|position: usize| &units[position]).collect())
+    }
+}
+
+fn index_driver_events(units: &[Unit<'_>]) -> FxHashMap<String, Vec<usize>> {
+    let mut index: FxHashMap<String, Vec<usize>> = FxHashMap::default();
+    for (position, unit) in units.iter().enumerate().filter(|(_, unit)| !unit.is_core) {
+        // A folder that cannot be listed spoils only its own PMU's events.
+        for name in unit.sysfs.and_then(|pmu| pmu.event_names().ok()).into_iter().flatten() {
+            index.entry(name.to_ascii_lowercase()).or_default().push(position);
+        }
+    }
+    index
+}
