@@ -1,0 +1,196 @@
+//! The command that is measured: held before `exec`, then running, then gone.
+
+use std::ffi::{CString, OsStr};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use pmu_sysfs::Machine;
+use rustix::process::{Pid, Signal, kill_process};
+use zerocopy::IntoBytes;
+
+use crate::Error;
+use crate::sys::process::{Message, Preparation, fork_held, reap};
+
+/// How long a command has to exit after it was asked to, before it is killed.
+pub(crate) const GRACE: Duration = Duration::from_secs(3);
+
+/// A program and its arguments. It gets this process's environment, descriptors, limits and signal state.
+#[derive(Clone, Debug)]
+pub struct Command {
+    arguments: Vec<CString>,
+    default_sigpipe: bool,
+    standard: [Option<Arc<File>>; 3],
+}
+
+/// What a command and the children that it waited for used, from its `exec` on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Usage {
+    /// CPU time in user mode.
+    pub user: Duration,
+    /// CPU time in the kernel.
+    pub system: Duration,
+    /// Context switches, voluntary or not.
+    pub context_switches: u64,
+    /// The largest resident set of any one process, in bytes.
+    pub peak_memory: u64,
+}
+
+/// How a command ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Exit {
+    /// Its status.
+    pub status: ExitStatus,
+    /// What it used.
+    pub usage: Usage,
+}
+
+impl Exit {
+    /// The status as a shell reports it: 128 + n after signal n.
+    pub fn code(&self) -> u8 {
+        self.status.code().or(self.status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+    }
+}
+
+impl Command {
+    /// The program, which is looked up on `PATH`, and then its arguments.
+    pub fn new(words: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self, Error> {
+        let arguments = words.into_iter().map(|word| CString::new(word.as_ref().as_bytes()));
+        match arguments.collect::<Result<Vec<_>, _>>() {
+            Ok(arguments) if !arguments.is_empty() => {
+                Ok(Self { arguments, default_sigpipe: true, standard: Default::default() })
+            }
+            _ => Err(Error::Setup("a command needs a program, and cannot hold a NUL byte")),
+        }
+    }
+
+    /// Passes on this process's disposition of `SIGPIPE`. By default that is reset, because Rust's
+    /// runtime sets it to be ignored before `main`.
+    #[must_use]
+    pub fn inherit_sigpipe(self) -> Self {
+        Self { default_sigpipe: false, ..self }
+    }
+
+    /// Replaces the command's standard input, output and error with those that are given.
+    #[must_use]
+    pub fn redirect(self, standard: [Option<Arc<File>>; 3]) -> Self {
+        Self { standard, ..self }
+    }
+
+    /// Starts a process that waits, just before it becomes the command.
+    pub fn hold(&self) -> Result<Held, Error> {
+        let standard = self.standard.each_ref().map(|file| file.as_ref().map(|file| file.as_fd()));
+        let preparation = Preparation { default_sigpipe: self.default_sigpipe, standard };
+        let (pid, socket) =
+            fork_held(&self.arguments, &preparation).map_err(Error::during("start a process"))?;
+        let program = self.arguments[0].to_string_lossy().into_owned();
+        Ok(Held(Child { pid, socket, program, is_reaped: false, family: Vec::new() }))
+    }
+}
+
+/// A process that has not become its command yet. If this is dropped, it never does.
+#[derive(Debug)]
+pub struct Held(Child);
+
+impl Held {
+    /// The process id.
+    pub fn id(&self) -> u32 {
+        self.0.pid
+    }
+
+    /// Lets the command start.
+    pub fn release(self) -> Child {
+        // If the process has been killed meanwhile, waiting for it will say so.
+        let _ = (&self.0.socket).write(&[1]);
+        self.0
+    }
+}
+
+/// A running command. If this is dropped, the command is ended.
+#[derive(Debug)]
+pub struct Child {
+    pid: u32,
+    socket: UnixStream,
+    program: String,
+    is_reaped: bool,
+    /// Its descendants when it was asked to stop.
+    family: Vec<u32>,
+}
+
+impl Child {
+    /// Waits for the command to exit.
+    pub fn wait(mut self) -> Result<Exit, Error> {
+        self.reap(true)?.ok_or(Error::Setup("the command was already waited for"))
+    }
+
+    /// How the command ended, if it has.
+    pub fn try_wait(&mut self) -> Result<Option<Exit>, Error> {
+        self.reap(false)
+    }
+
+    fn reap(&mut self, block: bool) -> Result<Option<Exit>, Error> {
+        let reaped = reap(self.pid, block).inspect_err(|_| self.is_reaped = true);
+        let Some((status, total)) = reaped.map_err(Error::during("wait for the command"))? else {
+            return Ok(None);
+        };
+        self.is_reaped = true;
+        // Reading only now spares a wake-up while the command starts. A process that was killed
+        // while it was held has sent nothing, and both messages stay zero.
+        let mut messages = [Message::default(); 2];
+        let _ = rustix::io::read(&self.socket, messages.as_mut_bytes());
+        if messages[1].errno != 0 {
+            let cause = io::Error::from_raw_os_error(messages[1].errno as i32);
+            return Err(Error::Exec { program: self.program.clone(), cause });
+        }
+        let ours = messages[0].usage();
+        let usage = Usage {
+            user: total.user.saturating_sub(ours.user),
+            system: total.system.saturating_sub(ours.system),
+            context_switches: total.context_switches.saturating_sub(ours.context_switches),
+            peak_memory: total.peak_memory,
+        };
+        Ok(Some(Exit { status, usage }))
+    }
+
+    /// Sends a signal to the command and to all that it has started, as a terminal would.
+    pub fn signal(&mut self, number: i32) {
+        let roots = self.family.iter().copied().chain((!self.is_reaped).then_some(self.pid));
+        self.family = Machine::host().descendants(roots);
+        let signal = Signal::from_named_raw(number).unwrap_or(Signal::TERM);
+        for pid in self.family.iter().filter_map(|&pid| Pid::from_raw(pid.cast_signed())) {
+            // One that has just exited needs no signal.
+            let _ = kill_process(pid, signal);
+        }
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        if !self.is_reaped {
+            // A process that is still held exits when it sees the end of the stream.
+            let _ = self.socket.shutdown(std::net::Shutdown::Write);
+            self.signal(libc::SIGTERM);
+        }
+        let (machine, deadline) = (Machine::host(), Instant::now() + GRACE);
+        loop {
+            self.family.retain(|&pid| machine.is_alive(pid));
+            match self.family.is_empty() {
+                true => break,
+                false if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(2)),
+                false => break self.signal(libc::SIGKILL),
+            }
+        }
+        if !self.is_reaped {
+            let _ = reap(self.pid, true);
+        }
+    }
+}

@@ -1,0 +1,361 @@
+//! Opening every group of a plan at every site of a target.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use pmu_plan::{Attr, EventId, Group, Plan, RowId, Source, Tool, with_modifiers};
+use pmu_sysfs::{Machine, PmuKind};
+use rustc_hash::FxHashMap;
+
+use super::residency::Residency;
+use super::times::Times;
+use super::{Absence, Counter, Counters, Marks, OpenGroup, Purpose};
+use crate::affinity::Pin;
+use crate::diagnose::Diagnosis;
+use crate::kernel::{Kernel, Site, Start};
+use crate::layout::Layout;
+use crate::negotiate::{Negotiator, Opened, Where, open_counter};
+use crate::setup::Sites;
+use crate::sys::limits;
+use crate::{Aggregation, Caveat, Error, Missing, Readings, Setup, Target};
+
+/// For how long attaching starts over because the target keeps starting threads.
+const ATTACH_PATIENCE: Duration = Duration::from_millis(500);
+/// Descriptors that are kept from the counters, for files and commands.
+const SPARE_DESCRIPTORS: usize = 8;
+
+pub(super) fn open<'m>(
+    kernel: &'m dyn Kernel,
+    machine: &'m Machine,
+    plan: Arc<Plan>,
+    setup: Setup,
+) -> Result<Counters<'m>, Error> {
+    let on_cpus = matches!(setup.target, Target::Cpus(_));
+    if !on_cpus && plan.events().iter().any(|event| event.cgroup.is_some()) {
+        return Err(Error::Setup("cgroups are counted on CPUs, not on tasks"));
+    }
+    if setup.aggregation != Aggregation::Global
+        && on_cpus == (setup.aggregation == Aggregation::Thread)
+    {
+        return Err(Error::Setup(
+            "counts by thread need tasks as the target, and counts by CPU need CPUs",
+        ));
+    }
+    setup.target.check(machine)?;
+    let began = Instant::now();
+    loop {
+        let mut sites = Sites::new(machine, &setup.target)?;
+        let mut opener = Opener::new(kernel, machine, &plan, &setup, &mut sites)?;
+        opener.open_groups()?;
+        // A thread that started meanwhile has inherited the counters only if its parent had them by
+        // then. There is no telling, and opening them on it could count it twice.
+        let late = match setup.target {
+            Target::Processes(_) => setup
+                .target
+                .tasks(machine)?
+                .iter()
+                .filter(|tid| sites.tasks.binary_search(tid).is_err())
+                .count(),
+            _ => 0,
+        };
+        if late == 0 || began.elapsed() > ATTACH_PATIENCE {
+            opener.layout.caveats.extend((late > 0).then_some((Caveat::LateThreads(late), None)));
+            return Ok(opener.finish(&sites));
+        }
+    }
+}
+
+struct Opener<'p, 'm> {
+    kernel: &'m dyn Kernel,
+    machine: &'m Machine,
+    plan: &'p Plan,
+    setup: &'p Setup,
+    negotiator: Negotiator<'p>,
+    /// By event.
+    sites: Vec<Vec<Site>>,
+    layout: Layout,
+    groups: Vec<OpenGroup>,
+    counters: Vec<Counter>,
+    /// By cell.
+    refusals: Vec<Option<Missing>>,
+}
+
+fn open_cgroups<'p>(
+    machine: &Machine,
+    plan: &'p Plan,
+) -> Result<FxHashMap<&'p str, OwnedFd>, Error> {
+    let mut opened = FxHashMap::default();
+    let mut names = plan.events().iter().filter_map(|event| event.cgroup.as_deref()).peekable();
+    if names.peek().is_some() {
+        limits::raise_descriptors();
+        let cgroups = machine.cgroups()?;
+        for name in names {
+            if !opened.contains_key(name) {
+                opened.insert(
+                    name,
+                    cgroups.open(name)?.ok_or_else(|| Error::NoSuchCgroup(name.to_owned()))?,
+                );
+            }
+        }
+    }
+    Ok(opened)
+}
+
+/// Raises the limit if `needed` counters come near it, and holds a few descriptors back from them.
+fn reserve_descriptors(needed: usize) -> Vec<OwnedFd> {
+    if needed as u64 + 64 < limits::descriptors() {
+        return Vec::new();
+    }
+    limits::raise_descriptors();
+    let spare = |_| rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC).ok();
+    (0..SPARE_DESCRIPTORS.min(limits::descriptors() as usize / 8)).map_while(spare).collect()
+}
+
+impl<'p, 'm: 'p> Opener<'p, 'm> {
+    fn new(
+        kernel: &'m dyn Kernel,
+        machine: &'m Machine,
+        plan: &'p Arc<Plan>,
+        setup: &'p Setup,
+        target: &mut Sites<'_>,
+    ) -> Result<Self, Error> {
+        let mut sites = vec![Vec::new(); plan.events().len()];
+        for (index, event) in plan.events().iter().enumerate() {
+            if !matches!(event.source, Source::Tool(Tool::Duration) | Source::Constant(_)) {
+                sites[index] = target.of(event)?;
+            }
+        }
+        let layout = Layout::new(machine, plan.clone(), setup.aggregation, target, &sites)?;
+        let negotiator =
+            Negotiator::new(kernel, plan, Diagnosis::new(machine), setup.target.is_running_task());
+        let refusals = vec![None; layout.cells.len()];
+        Ok(Self {
+            kernel,
+            machine,
+            plan,
+            setup,
+            negotiator,
+            sites,
+            layout,
+            groups: Vec::new(),
+            counters: Vec::new(),
+            refusals,
+        })
+    }
+
+    fn at<'c>(&self, site: Site, members: usize, cgroup: Option<&'c OwnedFd>) -> Where<'c> {
+        let on_exec = site.task.is_some() && matches!(self.setup.target, Target::Command(_));
+        Where {
+            site,
+            cgroup: cgroup.map(AsFd::as_fd),
+            start: if on_exec { Start::OnExec } else { Start::WhenEnabled },
+            inherit: self.setup.inherit && site.task.is_some(),
+            // A running task may fork while its group is half open, and the kernel then refuses to
+            // read the group for as long as that child lives.
+            read_as_group: members > 1
+                && !(site.task.is_some() && self.setup.target.is_running_task()),
+        }
+    }
+
+    fn open_groups(&mut self) -> Result<(), Error> {
+        let (plan, all_sites) = (self.plan, std::mem::take(&mut self.sites));
+        let cgroups = open_cgroups(self.machine, plan)?;
+        let cgroup_of = |group: &Group| {
+            plan[group.events[0]].cgroup.as_deref().and_then(|name| cgroups.get(name))
+        };
+        let _spare = reserve_descriptors(all_sites.iter().map(Vec::len).sum());
+
+        // Each group is negotiated at its first site, and then opened as agreed at the others.
+        let (mut agreed, mut remaining) = (Vec::new(), Vec::new());
+        for group in plan.groups() {
+            // A member may be wanted at fewer sites than the rest: a per-package event, for one.
+            let widest =
+                group.events.iter().map(|id| &all_sites[id.0]).max_by_key(|sites| sites.len());
+            let mut sites = widest.into_iter().flatten().copied();
+            let mut parts = None;
+            while let Some(site) = parts.is_none().then(|| sites.next()).flatten() {
+                let at = self.at(site, group.events.len(), cgroup_of(group));
+                parts = self.negotiator.open_group(group, at)?.map(|parts| (parts, at));
+            }
+            let Some((parts, at)) = parts else {
+                let why = if widest.is_some_and(Vec::is_empty) {
+                    Missing::NoCpu
+                } else {
+                    self.nowhere_left(group)
+                };
+                group.events.iter().for_each(|id| self.negotiator.refusals[id.0] = Some(why));
+                continue;
+            };
+            let first = agreed.len();
+            for part in parts {
+                agreed.push((group, part.iter().map(|&(id, _)| id).collect::<Vec<_>>()));
+                self.add(group, part, at, &all_sites);
+            }
+            remaining
+                .extend(sites.flat_map(|site| (first..agreed.len()).map(move |part| (site, part))));
+        }
+
+        remaining.sort_unstable();
+        let mut pin = Pin::default();
+        for same_cpu in remaining.chunk_by(|a, b| a.0.cpu == b.0.cpu) {
+            let calls: usize = same_cpu.iter().map(|&(_, part)| agreed[part].1.len()).sum();
+            if let Site { cpu: Some(cpu), task: None } = same_cpu[0].0
+                && self.setup.affinity
+                && calls >= Pin::WORTH_CALLS
+            {
+                pin.move_to(cpu);
+            }
+            for &(site, part) in same_cpu {
+                let (group, members) = &agreed[part];
+                let at = self.at(site, group.events.len(), cgroup_of(group));
+                let refused = |id: EventId, why| {
+                    self.refusals[self.layout.cell_of(self.layout.row_of[id.0], site)] = Some(why)
+                };
+                if let Some(opened) = self.negotiator.open_again(members, at, refused)? {
+                    self.add(group, opened, at, &all_sites);
+                }
+            }
+        }
+        self.sites = all_sites;
+        Ok(())
+    }
+
+    /// Why a group found no site to open at.
+    fn nowhere_left(&self, group: &Group) -> Missing {
+        let on_tasks = !matches!(self.setup.target, Target::Cpus(_))
+            && self.plan.pmu_of(group).kind != PmuKind::Uncore;
+        if on_tasks { Missing::TargetGone } else { Missing::UnknownToPmu }
+    }
+
+    fn add(&mut self, group: &Group, opened: Opened, at: Where<'_>, sites: &[Vec<Site>]) {
+        let (plan, site, first) = (self.plan, at.site, self.counters.len());
+        let hardware = opened.iter().map(|(id, _)| &plan[*id].pmu).find(|pmu| !pmu.is_software());
+        let core_type =
+            hardware.and_then(|pmu| plan.core_types().iter().position(|core| core == pmu));
+        let absence = match (hardware, site, core_type) {
+            (None, ..) | (_, Site { cpu: Some(_), task: Some(_) }, _) => Absence::Harmless,
+            (_, Site { cpu: None, .. }, Some(core_type)) => {
+                Absence::OnHybrid { core_type, expected_share: group.share }
+            }
+            _ => Absence::Multiplexed,
+        };
+        for (event, fd) in opened {
+            let purpose = match !plan[event].per_pkg || sites[event.0].contains(&site) {
+                true => Purpose::Count {
+                    event,
+                    cell: self.layout.cell_of(self.layout.row_of[event.0], site),
+                    is_level: plan[event].snapshot,
+                },
+                false => Purpose::Passenger(event),
+            };
+            self.counters.push(Counter { fd, purpose, marks: Marks::default(), lost: None });
+        }
+        self.groups.push(OpenGroup {
+            members: first..self.counters.len(),
+            site,
+            start: at.start,
+            read_as_group: at.read_as_group,
+            absence,
+        });
+    }
+
+    fn open_witnesses(&mut self, tasks: &[u32]) -> Residency {
+        let (residency, witnesses) =
+            Residency::new(self.plan, tasks, self.groups.iter().map(|group| group.absence));
+        for (&task, &witness) in
+            tasks.iter().flat_map(|task| witnesses.iter().map(move |witness| (task, witness)))
+        {
+            let at = self.at(Site { cpu: witness.cpu, task: Some(task) }, 1, None);
+            // Without a witness, the time on each core type is estimated from the other counters.
+            if let Ok(fd) = open_counter(self.kernel, &witness.attr(self.plan), at, None) {
+                let members = self.counters.len()..self.counters.len() + 1;
+                self.counters.push(Counter {
+                    fd,
+                    purpose: Purpose::Witness(witness),
+                    marks: Marks::default(),
+                    lost: None,
+                });
+                self.groups.push(OpenGroup {
+                    members,
+                    site: at.site,
+                    start: at.start,
+                    read_as_group: false,
+                    absence: Absence::Harmless,
+                });
+            }
+        }
+        residency
+    }
+
+    /// Gives each row what the kernel made of its events.
+    fn describe_rows(&mut self) {
+        let (plan, negotiator) = (self.plan, &mut self.negotiator);
+        let usage_is_whole = matches!(self.setup.target, Target::Command(_)) && self.setup.inherit;
+        for (index, row) in plan.rows().iter().enumerate() {
+            let mut caveat = |caveat| self.layout.caveats.push((caveat, Some(RowId(index))));
+            let (first, event) = (row.events[0], plan.first_event(RowId(index)));
+            negotiator.fallbacks[first.0].in_usage &= usage_is_whole && event.cpus.is_none();
+            let fallback = negotiator.fallbacks[first.0];
+            let letters = event.attr().map_or("", |attr| fallback.letters(attr));
+            if letters.starts_with('u') {
+                caveat(Caveat::UserOnly { level: negotiator.diagnosis.paranoid() });
+            } else if fallback.in_usage {
+                caveat(Caveat::FromUsage);
+            } else if event.pmu.kind == PmuKind::Uncore
+                && !matches!(self.setup.target, Target::Cpus(_))
+                && negotiator.refusals[first.0].is_none()
+            {
+                caveat(Caveat::MachineWide);
+            }
+            let is_cache = event.attr().is_some_and(|attr| attr.kind == Attr::CACHE);
+            if is_cache
+                && row.spec.split('/').any(|word| word.starts_with("L2") || word.starts_with("l2"))
+            {
+                caveat(Caveat::NotLevelTwo);
+            }
+            if !letters.is_empty() {
+                self.layout.names[index] = with_modifiers(&row.name, letters);
+            }
+            let is_nowhere = row.events.iter().all(|id| self.sites[id.0].is_empty());
+            for &id in &row.events {
+                let why = match plan[id].source {
+                    Source::Unavailable(cause) => Some(negotiator.diagnosis.unavailable(cause)),
+                    Source::Tool(Tool::UserTime | Tool::SystemTime) if event.cgroup.is_some() => {
+                        Some(Missing::NotPerCgroup)
+                    }
+                    _ => negotiator.refusals[id.0],
+                };
+                let Some(why) = why else { continue };
+                let at_sites =
+                    self.sites[id.0].iter().map(|&site| self.layout.cell_of(RowId(index), site));
+                let cells = at_sites.chain(self.layout.rows[index].clone().filter(|_| is_nowhere));
+                cells.for_each(|cell| self.refusals[cell] = Some(why));
+            }
+        }
+    }
+
+    fn finish(mut self, target: &Sites<'_>) -> Counters<'m> {
+        let residency = self.open_witnesses(&target.tasks);
+        self.describe_rows();
+        self.groups.sort_by_key(|group| group.site.cpu);
+        let widest = self.groups.iter().map(|group| group.members.len()).max().unwrap_or(0);
+        let times = Times::new(&self.layout, self.setup, &self.sites);
+        let layout = Arc::new(self.layout);
+        Counters {
+            machine: self.machine,
+            kernel: self.kernel,
+            setup: self.setup.clone(),
+            readings: Readings::new(layout.clone()),
+            layout,
+            groups: self.groups,
+            counters: self.counters,
+            fallbacks: self.negotiator.fallbacks,
+            refusals: self.refusals,
+            residency,
+            times,
+            watchdog: Default::default(),
+            words: vec![0; 3 + widest],
+        }
+    }
+}

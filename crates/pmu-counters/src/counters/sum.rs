@@ -1,0 +1,145 @@
+//! From raw counters to readings: differences, scaling and sums by cell.
+
+use pmu_plan::{Source, Tool};
+
+use super::{Absence, Counter, Counters, Purpose, Window};
+use crate::kernel::Sample;
+use crate::{Missing, Readings};
+
+impl Counter {
+    fn over(&self, window: Window) -> Sample {
+        let (start, end) = self.marks.bounds(window);
+        end.since(start)
+    }
+}
+
+impl Counters<'_> {
+    pub(super) fn sum(&mut self, window: Window) -> &Readings {
+        for (count, refusal) in self.readings.counts.iter_mut().zip(&self.refusals) {
+            (count.value, count.enabled, count.running, count.residency) =
+                (refusal.map_or(Ok(0.0), Err), 0, 0, 0.0);
+        }
+        self.find_residency(window);
+        self.add_counters(window);
+        for (cell, nanoseconds) in self.times.cpu_times(window) {
+            self.readings.counts[cell].value.iter_mut().for_each(|sum| *sum += nanoseconds as f64);
+        }
+        self.finish_counts(window);
+        for &(from, to) in &self.layout.copies {
+            let place = self.readings.counts[to].place;
+            self.readings.counts[to] = crate::Count { place, ..self.readings.counts[from] };
+        }
+        (self.readings.elapsed, self.readings.usage) =
+            (self.times.duration(window), self.times.usage);
+        self.readings.evaluate();
+        &self.readings
+    }
+
+    fn find_residency(&mut self, window: Window) {
+        if !self.residency.is_needed() {
+            return;
+        }
+        self.residency.clear();
+        for group in &self.groups {
+            let leader = &self.counters[group.members.start];
+            match (group.absence, leader.purpose) {
+                (_, Purpose::Witness(witness)) => {
+                    self.residency.observe_witness(group.site.task, witness, leader.over(window))
+                }
+                (Absence::OnHybrid { core_type, expected_share }, _) => {
+                    self.residency.observe(
+                        group.site.task,
+                        core_type,
+                        expected_share,
+                        leader.over(window),
+                    );
+                }
+                _ => {}
+            }
+        }
+        self.residency.settle();
+    }
+
+    /// Scales each counter on its own, since each has its own times. For now, `residency` sums the
+    /// enabled times as the kernel gives them.
+    fn add_counters(&mut self, window: Window) {
+        for group in &self.groups {
+            for counter in &self.counters[group.members.clone()] {
+                let Purpose::Count { cell, is_level, .. } = counter.purpose else { continue };
+                let (count, raw) = (&mut self.readings.counts[cell], counter.over(window));
+                let sample = match group.absence {
+                    Absence::Multiplexed => raw,
+                    Absence::Harmless => Sample { enabled: raw.running, ..raw },
+                    Absence::OnHybrid { core_type, .. } => {
+                        self.residency.correct(group.site.task, core_type, raw)
+                    }
+                };
+                let value = match () {
+                    () if is_level => counter.marks.now.value,
+                    () if self.setup.scale => sample.scaled(),
+                    () => sample.value,
+                };
+                count.value = counter.lost.map_or(count.value, Err).map(|sum| sum + value as f64);
+                count.enabled = count.enabled.saturating_add(sample.enabled);
+                count.running = count.running.saturating_add(sample.running);
+                count.residency += if matches!(group.absence, Absence::Harmless) {
+                    raw.running
+                } else {
+                    raw.enabled
+                } as f64;
+            }
+        }
+    }
+
+    fn finish_counts(&mut self, window: Window) {
+        let (plan, duration) = (&*self.layout.plan, self.times.duration(window));
+        let usage = self.times.usage.filter(|_| window == Window::Run);
+        let watchdog = || {
+            *self.watchdog.get_or_init(|| {
+                self.machine.kernel_setting("nmi_watchdog").is_some_and(|on| on != 0)
+            })
+        };
+        for (row, cells) in plan.rows().iter().zip(&self.layout.rows) {
+            let (source, in_usage) =
+                (plan[row.events[0]].source, self.fallbacks[row.events[0].0].in_usage);
+            for count in &mut self.readings.counts[cells.clone()] {
+                let task_time = std::mem::replace(&mut count.residency, 1.0);
+                match (source, usage.filter(|_| in_usage)) {
+                    (_, Some(usage)) => {
+                        let cpu_time = (usage.user + usage.system).as_nanos() as u64;
+                        (count.value, count.enabled, count.running) =
+                            (Ok(usage.context_switches as f64), cpu_time, cpu_time);
+                    }
+                    _ if count.value.is_err() => (count.enabled, count.running) = (0, 0),
+                    (Source::Kernel(_), _) if count.running > 0 => {
+                        count.residency = count.enabled as f64 / task_time.max(1.0)
+                    }
+                    // Some kernels count for a cgroup without keeping its times.
+                    (Source::Kernel(_), _) if count.value != Ok(0.0) => count.enabled = 0,
+                    (Source::Kernel(_), _) => {
+                        count.residency = 0.0;
+                        count.value = Err(match () {
+                            () if count.enabled > 0 => {
+                                Missing::NeverScheduled { watchdog: watchdog() }
+                            }
+                            () if task_time > 0.0 => Missing::OtherCoreType,
+                            () if duration.is_zero() => Missing::Disabled,
+                            () => Missing::Idle,
+                        });
+                    }
+                    // As in perf, what is not a counter has run for one read.
+                    (source, _) => {
+                        (count.enabled, count.running) = (1, 1);
+                        match source {
+                            Source::Tool(Tool::Duration) => {
+                                count.value = Ok(duration.as_nanos() as f64)
+                            }
+                            Source::Constant(value) => count.value = Ok(value),
+                            _ => {}
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

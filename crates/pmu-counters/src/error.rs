@@ -1,0 +1,66 @@
+//! Failures that end a measurement. An event that cannot be counted is not one: see [`Missing`](crate::Missing).
+
+use std::io;
+
+use pmu_sysfs::CpuSet;
+
+/// A measurement that cannot be made at all.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The machine cannot be read.
+    #[error(transparent)]
+    Machine(#[from] pmu_sysfs::Error),
+    /// The events cannot be planned.
+    #[error(transparent)]
+    Plan(#[from] pmu_plan::Error),
+    /// A process or thread to attach to does not exist.
+    #[error("there is no process or thread {0}")]
+    NoSuchTask(u32),
+    /// None of the listed CPUs is online.
+    #[error("no CPU of '{listed}' is online; the online CPUs are {online}")]
+    NoOnlineCpu {
+        /// The CPUs asked for.
+        listed: CpuSet,
+        /// The CPUs that there are.
+        online: CpuSet,
+    },
+    /// A cgroup does not exist.
+    #[error("there is no cgroup '{0}'")]
+    NoSuchCgroup(String),
+    /// The setup contradicts itself or the plan.
+    #[error("{0}")]
+    Setup(&'static str),
+    /// The kernel refused a tracepoint's filter.
+    #[error("the kernel refused the filter '{filter}' for {event}: {cause}")]
+    Filter {
+        /// The tracepoint.
+        event: String,
+        /// The filter.
+        filter: String,
+        /// The kernel's answer.
+        cause: io::Error,
+    },
+    /// The command could not be executed.
+    #[error("cannot run '{program}': {cause}")]
+    Exec {
+        /// The command's first word.
+        program: String,
+        /// What `execvp` said.
+        cause: io::Error,
+    },
+    /// Some other call failed.
+    #[error("cannot {action}: {cause}")]
+    Os {
+        /// What was being done.
+        action: &'static str,
+        /// The system's answer.
+        cause: io::Error,
+    },
+}
+
+impl Error {
+    pub(crate) fn during<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> Self {
+        move |cause| Self::Os { action, cause: cause.into() }
+    }
+}

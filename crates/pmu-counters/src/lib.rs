@@ -1,0 +1,32 @@
+#![doc = include_str!("../README.md")]
+
+mod affinity;
+mod command;
+mod counters;
+mod diagnose;
+mod error;
+mod kernel;
+mod layout;
+mod missing;
+mod negotiate;
+mod place;
+mod probe;
+mod readings;
+mod repeats;
+mod session;
+mod setup;
+mod smi;
+mod sys;
+
+pub use command::{Child, Command, Exit, Held, Usage};
+pub use counters::Counters;
+pub use error::Error;
+pub use missing::{Caveat, Missing};
+pub use place::{Aggregation, Place};
+pub use probe::Trial;
+pub use readings::{Count, MetricValue, Readings, Verdict};
+pub use repeats::{Repeats, Spread};
+pub use session::{Control, Delay, Observer, Outcome, Session, Timing};
+pub use setup::{Setup, Target};
+pub use smi::FreezeOnSmi;
+pub use sys::{Signals, duplicate_inherited};

@@ -1,0 +1,182 @@
+//! Why a value is missing or needs a second look, and what to do about it.
+
+use std::io;
+
+use pmu_plan::Unavailable;
+
+/// Why an event or metric has no value. It displays as the cause; [`Missing::cure`] has the rest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Missing {
+    #[error("{}", if *in_vm { "this virtual machine has no PMU, so there are no hardware counters" } else { "the kernel has no PMU driver for this CPU, so there are no hardware counters" })]
+    NoPmu { in_vm: bool },
+    #[error(transparent)]
+    Unavailable(Unavailable),
+    #[error("the PMU of this machine has no such event")]
+    UnknownToPmu,
+    #[error("kernel.perf_event_paranoid is {level}, which forbids {}", forbidden(*needed))]
+    Paranoid { level: i64, needed: i64 },
+    #[error("a seccomp filter, as containers have, refuses perf_event_open")]
+    Seccomp,
+    #[error("this kernel was built without perf events")]
+    NoSystemCall,
+    #[error("the target belongs to another user")]
+    ForeignTask,
+    #[error("the kernel denied access although perf_event_paranoid allows it")]
+    Denied,
+    #[error("the group is too large for the PMU's counters")]
+    GroupTooLarge,
+    #[error("each counter needs a file descriptor, and the limit of {limit} was reached")]
+    TooFewDescriptors { limit: u64 },
+    #[error("another user has the PMU to itself")]
+    Busy,
+    #[error("all hardware breakpoints are in use")]
+    NoBreakpointSlot,
+    #[error("the CPU cannot set this breakpoint")]
+    BadBreakpoint,
+    #[error("this PMU cannot leave out a privilege level, guests or idle time")]
+    CannotExclude,
+    #[error("precise events can be sampled, but not counted, on this PMU")]
+    Precise,
+    #[error("this is measured for the machine or a task, not for a cgroup")]
+    NotPerCgroup,
+    #[error("the cgroup has gone, or does not take part in perf events")]
+    CgroupUnusable,
+    #[error("the driver rejected the event's encoding")]
+    Rejected,
+    #[error("the kernel said: {}", io::Error::from_raw_os_error(*.0))]
+    Os(i32),
+    #[error("the PMU covers none of the chosen CPUs")]
+    NoCpu,
+    #[error("the target exited before it could be measured")]
+    TargetGone,
+    #[error("the counters were disabled the whole time")]
+    Disabled,
+    #[error("the target did not run in that time")]
+    Idle,
+    #[error("the task never ran on this type of core")]
+    OtherCoreType,
+    #[error("the event never got a counter: {}", if *watchdog { "the NMI watchdog holds one, or the run was too short for its turn" } else { "others hold them, or the run was too short for its turn" })]
+    NeverScheduled { watchdog: bool },
+    #[error("the pinned event lost its counter to another")]
+    Evicted,
+    #[error("an input is not counted at this place")]
+    InputElsewhere,
+    #[error("the formula divides by zero")]
+    Undefined,
+}
+
+fn forbidden(needed: i64) -> &'static str {
+    match needed {
+        2.. => "all counting",
+        1 => "counting in kernel mode",
+        _ => "counting whole CPUs",
+    }
+}
+
+fn lower_paranoid(level: i64) -> String {
+    format!("run as root, or: sudo sysctl kernel.perf_event_paranoid={level}")
+}
+
+impl Missing {
+    /// Whether the event could not be opened, rather than opened and not counted.
+    pub fn is_unsupported(self) -> bool {
+        use Missing::*;
+        !matches!(
+            self,
+            NoCpu
+                | TargetGone
+                | Disabled
+                | Idle
+                | OtherCoreType
+                | NeverScheduled { .. }
+                | Evicted
+                | InputElsewhere
+                | Undefined
+        )
+    }
+
+    /// What perf prints in place of the value: `<not supported>` or `<not counted>`.
+    pub fn marker(self) -> &'static str {
+        if self.is_unsupported() { "<not supported>" } else { "<not counted>" }
+    }
+
+    /// What to do about it, if anything can be done.
+    pub fn cure(self) -> Option<String> {
+        let cure = match self {
+            Self::Paranoid { needed, .. } => return Some(lower_paranoid(needed)),
+            Self::NoPmu { in_vm: true } => {
+                "give the guest a virtual PMU (QEMU: -cpu host,pmu=on) or use a bare-metal instance; software events work without one"
+            }
+            Self::NoPmu { in_vm: false } => {
+                "look for the reason with: sudo dmesg | grep -i 'perf\\|pmu'"
+            }
+            Self::Unavailable(Unavailable::TracefsNotMounted) => {
+                "sudo mount -t tracefs nodev /sys/kernel/tracing"
+            }
+            Self::Unavailable(Unavailable::TracefsDenied) => {
+                "run as root, or: sudo mount -o remount,mode=750,gid=$(id -g) /sys/kernel/tracing"
+            }
+            Self::UnknownToPmu | Self::Rejected | Self::Unavailable(Unavailable::NoSuchEvent) => {
+                "see what it has with: pmu-cli list"
+            }
+            Self::Seccomp => {
+                "start the container with --cap-add PERFMON, or allow perf_event_open in its seccomp profile"
+            }
+            Self::NoSystemCall => "use a kernel with CONFIG_PERF_EVENTS",
+            Self::ForeignTask => "run as that user, or as root",
+            Self::Denied => "run as root, or check the policy of SELinux or AppArmor",
+            Self::GroupTooLarge => "use smaller groups, or make the group weak: {...}:W",
+            Self::TooFewDescriptors { .. } => {
+                "raise the hard limit (ulimit -Hn, as root), or count fewer events"
+            }
+            Self::Busy => "stop the other profiler",
+            Self::NoBreakpointSlot => "use fewer breakpoints; most CPUs have four",
+            Self::BadBreakpoint => {
+                "align the address to the length (1, 2, 4 or 8); x86 cannot watch reads alone"
+            }
+            Self::CannotExclude => "drop the event's modifiers",
+            Self::Precise => "drop the p modifier",
+            Self::CgroupUnusable => "enable any controller in its parent's cgroup.subtree_control",
+            Self::NeverScheduled { watchdog: true } => {
+                "run for longer, use smaller groups, or: sudo sysctl kernel.nmi_watchdog=0"
+            }
+            Self::NeverScheduled { watchdog: false } => {
+                "run for longer, or count fewer events at once"
+            }
+            Self::Evicted => "pin fewer events",
+            Self::InputElsewhere => "aggregate over more CPUs, as with --per-socket",
+            _ => return None,
+        };
+        Some(cure.to_owned())
+    }
+}
+
+/// Something to know about values that are there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Caveat {
+    #[error("only user mode is counted, because kernel.perf_event_paranoid is {level}")]
+    UserOnly { level: i64 },
+    #[error("this comes from the command's resource usage, because only user mode may be counted")]
+    FromUsage,
+    #[error(
+        "this counts the whole machine, not only the target, because its PMU is shared by many CPUs"
+    )]
+    MachineWide,
+    #[error("despite its name, this counts the last-level cache, like LLC")]
+    NotLevelTwo,
+    #[error("{0} threads started while the counters were being attached, and may not be counted")]
+    LateThreads(usize),
+}
+
+impl Caveat {
+    /// What to do about it, if anything can be done.
+    pub fn cure(self) -> Option<String> {
+        matches!(self, Self::UserOnly { .. }).then(|| lower_paranoid(1))
+    }
+}

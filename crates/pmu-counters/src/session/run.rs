@@ -1,0 +1,251 @@
+//! The loop of one run, which sleeps until the next thing to do.
+
+use std::os::fd::AsFd;
+use std::time::{Duration, Instant};
+
+use pmu_sysfs::Machine;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::control::Order;
+use super::watch::Watch;
+use super::{Control, Delay, Observer, Timing};
+use crate::command::GRACE;
+use crate::sys::{Signal, is_ignored};
+use crate::{Child, Counters, Error, Exit, Held, Signals, Target};
+
+/// How often to look at what cannot be waited for. The kernel keeps CPU times no finer.
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
+pub(super) struct Run<'r, 'm> {
+    machine: &'m Machine,
+    counters: &'r mut Counters<'m>,
+    timing: Timing,
+    control: &'r mut Option<Control>,
+    signals: &'r Signals,
+    observer: &'r mut dyn Observer,
+    child: Option<Child>,
+    watch: Option<Watch>,
+    /// When counting started, or will.
+    origin: Instant,
+    intervals_left: u64,
+    enable_at: Option<Instant>,
+    tick_at: Option<Instant>,
+    timeout_at: Option<Instant>,
+    kill_at: Option<Instant>,
+    interrupted: Option<i32>,
+    is_over: bool,
+}
+
+/// Whether `deadline` has come, in which case it is cleared.
+fn is_due(deadline: &mut Option<Instant>, now: Instant) -> bool {
+    deadline.take_if(|deadline| *deadline <= now).is_some()
+}
+
+impl<'r, 'm> Run<'r, 'm> {
+    pub(super) fn new(
+        machine: &'m Machine,
+        counters: &'r mut Counters<'m>,
+        timing: Timing,
+        control: &'r mut Option<Control>,
+        signals: &'r Signals,
+        observer: &'r mut dyn Observer,
+    ) -> Self {
+        let (child, watch, enable_at, tick_at, timeout_at, kill_at, interrupted, is_over) =
+            Default::default();
+        let (origin, intervals_left) = (
+            Instant::now(),
+            timing.interval.map_or(0, |_| timing.interval_count.unwrap_or(u64::MAX)),
+        );
+        Self {
+            machine,
+            counters,
+            timing,
+            control,
+            signals,
+            observer,
+            child,
+            watch,
+            origin,
+            intervals_left,
+            enable_at,
+            tick_at,
+            timeout_at,
+            kill_at,
+            interrupted,
+            is_over,
+        }
+    }
+
+    /// Runs to the end, and leaves the counters read.
+    pub(super) fn finish(
+        mut self,
+        command: Option<Held>,
+        target: &Target,
+    ) -> Result<(Option<Exit>, Option<i32>), Error> {
+        self.watch = command.is_none().then(|| Watch::new(target)).flatten();
+        match self.timing.delay {
+            Delay::None => self.counters.start(),
+            _ => self.observer.announce("Events disabled"),
+        }
+        match self.timing.delay {
+            Delay::For(delay) => self.enable_at = Instant::now().checked_add(delay),
+            _ => self.start_clock(),
+        }
+        self.child = command.map(Held::release);
+        let mut exit = None;
+        while !self.is_over && exit.is_none() {
+            let (signalled, ordered) = self.sleep()?;
+            if signalled {
+                while let Some(signal) = self.signals.take() {
+                    self.interrupt(signal);
+                }
+                exit = self.child.as_mut().map(Child::try_wait).transpose()?.flatten();
+            }
+            if ordered {
+                self.obey()?;
+            }
+            if exit.is_none() {
+                self.keep_deadlines()?;
+            }
+        }
+        self.counters.stop(exit.as_ref());
+        match self.intervals_left > 0 {
+            true => self.report_interval()?,
+            // A read after the last interval would add the moment since then to the totals.
+            false if self.timing.interval.is_some() && exit.is_none() => {}
+            false => drop(self.counters.read()),
+        }
+        Ok((exit, self.interrupted))
+    }
+
+    fn start_clock(&mut self) {
+        self.origin = Instant::now();
+        self.tick_at = self.timing.interval.and_then(|interval| self.origin.checked_add(interval));
+        self.timeout_at = self.timing.timeout.and_then(|timeout| self.origin.checked_add(timeout));
+    }
+
+    /// Waits for the next deadline or event, and says whether signals and whether orders have come.
+    fn sleep(&self) -> Result<(bool, bool), Error> {
+        let must_look = self.counters.needs_sampling()
+            || self.watch.as_ref().is_some_and(|watch| watch.fd().is_none());
+        let deadline = [self.enable_at, self.tick_at, self.timeout_at, self.kill_at]
+            .into_iter()
+            .flatten()
+            .min();
+        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let timeout = left
+            .into_iter()
+            .chain(must_look.then_some(LOOK_EVERY))
+            .min()
+            .and_then(|left| Timespec::try_from(left).ok());
+        let signals = self.signals.as_fd();
+        let sources = [
+            Some(signals),
+            self.control.as_ref().map(Control::fd),
+            self.watch.as_ref().and_then(Watch::fd),
+        ];
+        let mut waits =
+            sources.map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(signals), PollFlags::IN));
+        match poll(&mut waits, timeout.as_ref()) {
+            Ok(_) | Err(Errno::INTR) => Ok((
+                !waits[0].revents().is_empty(),
+                self.control.is_some() && !waits[1].revents().is_empty(),
+            )),
+            Err(errno) => Err(Error::during("wait")(errno)),
+        }
+    }
+
+    fn keep_deadlines(&mut self) -> Result<(), Error> {
+        if self.counters.needs_sampling() {
+            self.counters.sample_times();
+        }
+        let now = Instant::now();
+        if is_due(&mut self.enable_at, now) {
+            self.counters.enable();
+            self.start_clock();
+            self.observer.announce("Events enabled");
+        }
+        if let Some(interval) = self.timing.interval.filter(|_| is_due(&mut self.tick_at, now)) {
+            self.report_interval()?;
+            // Ticks keep to their grid. One that has been missed altogether is skipped.
+            let ticks = self.origin.elapsed().as_nanos() / interval.as_nanos().max(1) + 1;
+            let next = u64::try_from(ticks * interval.as_nanos()).ok().map(Duration::from_nanos);
+            self.tick_at = next
+                .and_then(|next| self.origin.checked_add(next))
+                .filter(|_| self.intervals_left > 0);
+        }
+        if is_due(&mut self.timeout_at, now) {
+            self.counters.disable();
+            self.end_command(libc::SIGTERM);
+        }
+        if is_due(&mut self.kill_at, now) {
+            self.end_command(libc::SIGKILL);
+        }
+        self.is_over |= self.watch.as_mut().is_some_and(|watch| watch.all_gone(self.machine));
+        Ok(())
+    }
+
+    fn report_interval(&mut self) -> Result<(), Error> {
+        let time = self.origin.elapsed();
+        self.observer
+            .interval(time, self.counters.read())
+            .map_err(Error::during("write the results"))?;
+        self.intervals_left -= 1;
+        self.is_over |= self.intervals_left == 0 && self.child.is_none();
+        Ok(())
+    }
+
+    fn end_command(&mut self, signal: i32) {
+        match &mut self.child {
+            Some(child) => child.signal(signal),
+            None => self.is_over = true,
+        }
+        self.kill_at = self.kill_at.or(Some(Instant::now() + GRACE));
+    }
+
+    fn interrupt(&mut self, signal: Signal) {
+        match self.interrupted.replace(signal.number) {
+            // The command has had the same key press, and may take its time or carry on.
+            None if signal.from_terminal && self.child.is_some() => {}
+            // What this process was started ignoring, the command ignores too.
+            _ if signal.from_terminal || is_ignored(signal.number) => {
+                self.end_command(libc::SIGTERM)
+            }
+            _ => self.end_command(signal.number),
+        }
+    }
+
+    fn obey(&mut self) -> Result<(), Error> {
+        let Some(orders) = self.control.as_mut().and_then(Control::receive) else {
+            *self.control = None;
+            return Ok(());
+        };
+        for order in orders {
+            match &order {
+                Order::Switch(on, Some(event)) => {
+                    let message = match (self.counters.switch_event(event, *on), on) {
+                        (false, _) => format!("There is no event {event}"),
+                        (true, true) => format!("Event {event} enabled"),
+                        (true, false) => format!("Event {event} disabled"),
+                    };
+                    self.observer.announce(&message);
+                }
+                Order::Switch(true, None) => self.counters.enable(),
+                Order::Switch(false, None) => self.counters.disable(),
+                Order::ListEvents => {
+                    self.counters.names().iter().for_each(|name| self.observer.announce(name))
+                }
+                Order::Nothing => {}
+            }
+            self.control.iter_mut().for_each(Control::acknowledge);
+            if let Order::Switch(on, None) = order {
+                self.observer.announce(if on { "Events enabled" } else { "Events disabled" });
+                if self.intervals_left > 0 {
+                    self.report_interval()?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Signals as a descriptor, and the signal state that commands must get back.
+//!
+//! Contract: every `sigset_t` and `sigaction` is initialised before it is read, and no handler is
+//! ever installed.
+
+use std::io;
+use std::mem::zeroed;
+use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
+
+use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ, c_int, sigset_t};
+
+use super::checked;
+use crate::Error;
+
+/// The mask that this process started with, and whether it ignored `SIGCHLD`.
+static ORIGINAL: OnceLock<(sigset_t, bool)> = OnceLock::new();
+
+/// A signal that asks this process to stop.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Signal {
+    pub(crate) number: c_int,
+    /// The terminal sent it, so the command has had it too.
+    pub(crate) from_terminal: bool,
+}
+
+/// Holds back `SIGINT`, `SIGTERM` and `SIGHUP`, so that a measurement can end in good order.
+///
+/// Create it on the main thread before starting others. The signals stay blocked for the rest of
+/// the process's life. Commands still start with the original mask and dispositions.
+#[derive(Debug)]
+pub struct Signals(OwnedFd);
+
+fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
+    // SAFETY: all zeroes is a valid `sigset_t`, and the calls only write to it.
+    unsafe {
+        let mut set = zeroed();
+        libc::sigemptyset(&raw mut set);
+        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&raw mut set, signal));
+        set
+    }
+}
+
+pub(crate) fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it.
+    unsafe {
+        let mut action: libc::sigaction = zeroed();
+        libc::sigaction(signal, null(), &raw mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Safe to call between `fork` and `exec`.
+pub(super) fn set_ignored(signal: c_int, ignored: bool) {
+    // SAFETY: neither disposition runs any code.
+    unsafe { libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) };
+}
+
+/// Safe to call between `fork` and `exec`.
+pub(super) fn restore() {
+    if let Some((mask, ignored_children)) = ORIGINAL.get() {
+        if *ignored_children {
+            set_ignored(SIGCHLD, true);
+        }
+        // SAFETY: `mask` was filled by the kernel.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, null_mut()) };
+    }
+}
+
+impl Signals {
+    /// Starts holding the signals back. A write to a closed pipe or past a size limit then fails
+    /// instead of ending the process.
+    pub fn catch() -> Result<Self, Error> {
+        // Under `nohup` a hang-up is meant to change nothing.
+        let awaited =
+            [SIGINT, SIGTERM, SIGCHLD].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
+        let (blocked, awaited) =
+            (set_of(awaited.clone().chain([SIGPIPE, SIGXFSZ])), set_of(awaited));
+        // With `SIGCHLD` ignored, the kernel would throw the command's status away.
+        let ignored_children = is_ignored(SIGCHLD);
+        if ignored_children {
+            set_ignored(SIGCHLD, false);
+        }
+        let mut before = set_of([]);
+        // SAFETY: the sets are initialised, and `signalfd` returns a new descriptor.
+        let fd = unsafe {
+            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut before);
+            let fd = libc::signalfd(-1, &raw const awaited, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
+            checked(fd).map(|fd| OwnedFd::from_raw_fd(fd))
+        };
+        ORIGINAL.get_or_init(|| (before, ignored_children));
+        fd.map(Self).map_err(Error::during::<io::Error>("catch signals"))
+    }
+
+    /// The number of a signal that has come and asks this process to stop, if one has. It does not wait.
+    pub fn pending(&self) -> Option<i32> {
+        self.take().map(|signal| signal.number)
+    }
+
+    pub(crate) fn take(&self) -> Option<Signal> {
+        const CODE_OFFSET: usize = std::mem::offset_of!(libc::signalfd_siginfo, ssi_code);
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        loop {
+            rustix::io::read(&self.0, &mut info).ok().filter(|&size| size == info.len())?;
+            let field = |offset: usize| {
+                info[offset..].first_chunk().map_or(0, |&bytes| c_int::from_ne_bytes(bytes))
+            };
+            if field(0) != SIGCHLD {
+                return Some(Signal {
+                    number: field(0),
+                    from_terminal: field(0) == SIGINT && field(CODE_OFFSET) == libc::SI_KERNEL,
+                });
+            }
+        }
+    }
+}
+
+impl AsFd for Signals {
+    /// A descriptor that is readable while a signal is pending, or after a child has exited.
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
