@@ -1,0 +1,216 @@
+//! The flags of `stat`, as they are typed. Nothing here touches the system.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail, ensure};
+use clap::{ArgAction, value_parser};
+
+use crate::flags::{EventFlags, PlaceFlags};
+
+/// Count events while a command runs, or on running tasks or CPUs
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// The command and its arguments
+    #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
+    pub(super) command: Vec<OsString>,
+    #[command(flatten)]
+    pub(super) events: EventFlags,
+    #[command(flatten)]
+    pub(super) presets: Presets,
+    #[command(flatten)]
+    pub(super) target: TargetFlags,
+    #[command(flatten)]
+    pub(super) places: PlaceFlags,
+    #[command(flatten)]
+    pub(super) time: TimeFlags,
+    #[command(flatten)]
+    pub(super) output: OutputFlags,
+    #[command(flatten)]
+    refused: Refused,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What to count")]
+pub(super) struct Presets {
+    /// Add cache events to the default ones; twice for TLBs too, three times for prefetches
+    #[arg(short, long, action = ArgAction::Count)]
+    pub(super) detailed: u8,
+    /// Show where the pipeline's slots go
+    #[arg(long)]
+    pub(super) topdown: bool,
+    /// The level of --topdown; 0 is the deepest
+    #[arg(long, value_name = "LEVEL")]
+    pub(super) td_level: Option<u8>,
+    /// Show the metrics of hardware transactions
+    #[arg(short = 'T', long)]
+    pub(super) transaction: bool,
+    /// Show the cost of system management interrupts
+    #[arg(long)]
+    pub(super) smi_cost: bool,
+    /// Count nothing; only measure the time
+    #[arg(short, long)]
+    pub(super) null: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Where to count")]
+pub(super) struct TargetFlags {
+    /// Count on every CPU
+    #[arg(short, long)]
+    pub(super) all_cpus: bool,
+    /// Count these running processes
+    #[arg(short, long, value_name = "PIDS", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub(super) pid: Vec<u32>,
+    /// Count these running threads
+    #[arg(short, long, value_name = "TIDS", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
+    pub(super) tid: Vec<u32>,
+    /// Count the events before this in these cgroups, by position
+    #[arg(short = 'G', long, value_name = "CGROUPS", conflicts_with = "for_each_cgroup")]
+    pub(super) cgroup: Vec<String>,
+    /// Do not count the threads and processes that the target starts
+    #[arg(short = 'i', long, overrides_with = "inherit")]
+    pub(super) no_inherit: bool,
+    #[arg(long, hide = true)]
+    inherit: bool,
+    /// Show each thread on its own
+    #[arg(long)]
+    pub(super) per_thread: bool,
+    /// With -A, show a core's sum of a percore event for each of its CPUs
+    #[arg(long)]
+    pub(super) percore_show_thread: bool,
+    /// Move to each CPU to handle its counters, which spares it interrupts (the default)
+    #[arg(long)]
+    affinity: bool,
+    /// Do not move between CPUs
+    #[arg(long, overrides_with = "affinity")]
+    pub(super) no_affinity: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "When to count")]
+pub(super) struct TimeFlags {
+    /// Print the counts every MS milliseconds
+    #[arg(short = 'I', long, value_name = "MS")]
+    pub(super) interval_print: Option<u32>,
+    /// Stop printing after N intervals
+    #[arg(long, value_name = "N", requires = "interval_print")]
+    pub(super) interval_count: Option<u64>,
+    /// End the command and print the counts after MS milliseconds
+    #[arg(long, value_name = "MS", conflicts_with = "interval_print", value_parser = value_parser!(u32).range(10..))]
+    pub(super) timeout: Option<u32>,
+    /// Start counting after MS milliseconds; with -1, when --control says so
+    #[arg(short = 'D', long, value_name = "MS", allow_negative_numbers = true, value_parser = value_parser!(i32).range(-1..))]
+    pub(super) delay: Option<i32>,
+    /// Take enable and disable from a descriptor or a FIFO, and acknowledge them on another
+    #[arg(long, value_name = "fd:CTL[,ACK]|fifo:CTL[,ACK]")]
+    pub(super) control: Option<String>,
+    /// Run the command N times and print the mean and noise; with 0, for ever
+    #[arg(short, long, value_name = "N", default_value_t = 1, hide_default_value = true)]
+    pub(super) repeat: u32,
+    /// A shell command to run before each run
+    #[arg(long, value_name = "COMMAND")]
+    pub(super) pre: Option<OsString>,
+    /// A shell command to run after each run
+    #[arg(long, value_name = "COMMAND")]
+    pub(super) post: Option<OsString>,
+    /// Flush the file systems before each run
+    #[arg(short = 'S', long)]
+    pub(super) sync: bool,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Output")]
+pub(super) struct OutputFlags {
+    /// Print CSV with this separator
+    #[arg(short = 'x', long, value_name = "SEP", allow_hyphen_values = true, conflicts_with_all = ["json_output", "big_num"])]
+    pub(super) field_separator: Option<String>,
+    /// Print one JSON object a line
+    #[arg(short, long)]
+    pub(super) json_output: bool,
+    /// Write to this file instead of stderr
+    #[arg(short, long, value_name = "FILE", conflicts_with = "log_fd")]
+    pub(super) output: Option<PathBuf>,
+    /// Add to the file instead of replacing it
+    #[arg(long)]
+    pub(super) append: bool,
+    /// Write to this descriptor instead of stderr
+    #[arg(long, value_name = "FD", value_parser = value_parser!(i32).range(0..))]
+    pub(super) log_fd: Option<i32>,
+    /// Print only the metrics, one line for each place
+    #[arg(long)]
+    pub(super) metric_only: bool,
+    /// After the intervals, print their totals
+    #[arg(long)]
+    pub(super) summary: bool,
+    /// Leave the word "summary" out of those totals in CSV
+    #[arg(long)]
+    pub(super) no_csv_summary: bool,
+    /// Clear the screen before each interval
+    #[arg(long, conflicts_with_all = ["output", "log_fd"])]
+    pub(super) interval_clear: bool,
+    /// With -r, list each run's time
+    #[arg(long)]
+    pub(super) table: bool,
+    /// Leave out counts that are 0
+    #[arg(long)]
+    pub(super) hide_zero_events: bool,
+    /// Group digits as the locale does (the default)
+    #[arg(short = 'B', long, alias = "b")]
+    big_num: bool,
+    /// Do not group digits
+    #[arg(long, overrides_with = "big_num")]
+    pub(super) no_big_num: bool,
+    /// Estimate the whole count of a multiplexed event (the default)
+    #[arg(long)]
+    scale: bool,
+    /// Print what was counted while each event had a counter
+    #[arg(long, overrides_with = "scale")]
+    pub(super) no_scale: bool,
+    /// Show the groups and how long each would be live, and run nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    /// Also print each count's enabled and running time; twice, the groups and encodings too
+    #[arg(short, long, action = ArgAction::Count)]
+    pub(super) verbose: u8,
+    /// Print nothing but errors
+    #[arg(long)]
+    pub(super) quiet: bool,
+}
+
+/// What perf has and pmu-cli does not. They are known so that they can be refused by name.
+#[derive(clap::Args)]
+struct Refused {
+    #[arg(long, hide = true, require_equals = true)]
+    iostat: Option<Option<String>>,
+    #[arg(long, hide = true)]
+    record_tpebs: bool,
+    #[arg(long, hide = true)]
+    bpf_counters: bool,
+    #[arg(short = 'b', long, hide = true, alias = "bpf-attr-map")]
+    bpf_prog: Option<String>,
+}
+
+impl Flags {
+    /// Checks what clap cannot. `after_dashes` says whether the command follows `--`.
+    pub(super) fn validate(&self, after_dashes: bool) -> Result<()> {
+        let Refused { iostat, record_tpebs, bpf_counters, bpf_prog } = &self.refused;
+        let is_first =
+            |word: &str| !after_dashes && self.command.first().is_some_and(|first| first == word);
+        let refusals = [
+            (iostat.is_some(), "--iostat"),
+            (*record_tpebs, "--record-tpebs"),
+            (*bpf_counters || bpf_prog.is_some(), "counting with BPF (--bpf-counters, --bpf-prog)"),
+            (is_first("record"), "stat record"),
+            (is_first("report"), "stat report"),
+        ];
+        if let Some((_, what)) = refusals.iter().find(|(is_asked, _)| *is_asked) {
+            bail!("{what} is not supported; perf has it");
+        }
+        ensure!(
+            !self.output.table || self.time.repeat > 1,
+            "--table needs -r with at least 2 runs"
+        );
+        Ok(())
+    }
+}

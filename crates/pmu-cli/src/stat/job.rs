@@ -1,0 +1,206 @@
+//! What the flags of `stat` mean on this machine.
+
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::ArgMatches;
+use pmu_counters::{
+    Aggregation, Control, Delay, Setup, Target, Timing, Trial, duplicate_inherited,
+};
+use pmu_plan::{Error, Plan, Planner, Request, Scope, Source, Tool};
+use pmu_report::Subject;
+use pmu_sysfs::PmuKind;
+
+use super::Flags;
+use crate::flags::EventFlags;
+use crate::host::Host;
+
+const DEEPEST_TOPDOWN: u8 = 6;
+
+pub(super) struct Job {
+    pub(super) plan: Plan,
+    pub(super) setup: Setup,
+    pub(super) subject: Subject,
+}
+
+impl Flags {
+    pub(super) fn is_attached(&self) -> bool {
+        !self.target.pid.is_empty() || !self.target.tid.is_empty()
+    }
+
+    pub(super) fn is_metric_only(&self) -> bool {
+        self.output.metric_only || self.presets.topdown || self.presets.smi_cost
+    }
+
+    fn scope(&self) -> Result<Scope> {
+        Ok(match self.places.cpus()? {
+            _ if self.is_attached() => Scope::Tasks,
+            Some(cpus) if !self.target.all_cpus => Scope::Cpus(cpus),
+            None if !self.target.all_cpus
+                && self.places.cpu.is_none()
+                && !self.command.is_empty()
+                && !self.presets.smi_cost =>
+            {
+                Scope::Tasks
+            }
+            cpus => Scope::Machine(cpus),
+        })
+    }
+
+    fn request(&self, matches: &ArgMatches) -> Result<Request> {
+        let mut request = self.events.request(matches)?;
+        EventFlags::add_cgroups(&mut request.events, matches, &self.target.cgroup)?;
+        let presets = [(self.presets.transaction, "transaction"), (self.presets.smi_cost, "smi")];
+        request.metrics.extend(
+            presets.iter().filter(|(is_on, _)| *is_on).map(|(_, group)| (*group).to_owned()),
+        );
+        (request.detail, request.scope, request.merge) =
+            (self.presets.detailed, self.scope()?, self.places.merge());
+        // These layouts have no way to show a verdict.
+        let has_no_verdict = self.output.field_separator.is_some()
+            || self.output.json_output && self.is_metric_only();
+        request.metric_options.thresholds &= !has_no_verdict && !self.presets.topdown;
+        // The control channel can switch single events, which a shared leader would get in the way of.
+        request.batch_software = request.scope != Scope::Tasks && self.time.control.is_none();
+        Ok(request)
+    }
+
+    fn plan(&self, planner: &Planner<'_>, request: &Request) -> Result<Plan> {
+        if self.presets.null {
+            return Ok(Plan::default());
+        }
+        if !self.presets.topdown {
+            return Ok(planner.plan(request)?);
+        }
+        let at_level = |level| {
+            let mut request = request.clone();
+            request.metrics.push(format!("TopdownL{level}"));
+            planner.plan(&request)
+        };
+        let is_absent = |plan: &Result<Plan, Error>| matches!(plan, Err(Error::UnknownMetric { name, .. }) if name.starts_with("TopdownL"));
+        let level = self.presets.td_level.unwrap_or(1);
+        let levels = if level == 0 { 1..=DEEPEST_TOPDOWN } else { level..=level };
+        match levels.rev().map(at_level).find(|plan| !is_absent(plan)) {
+            Some(plan) => Ok(plan?),
+            None if level > 1 => bail!(
+                "this CPU has no top-down level {level} here; levels past 2 need: pmu-cli catalog import"
+            ),
+            None => bail!(
+                "this CPU has no top-down metrics; these bundles work here: {}",
+                planner.available_bundles()?.join(", ")
+            ),
+        }
+    }
+
+    pub(super) fn job(&self, host: &Host, matches: &ArgMatches) -> Result<Job> {
+        let (bundles, request) = (self.events.user_bundles()?, self.request(matches)?);
+        let planner = host.planner().with_bundles(&bundles);
+        let planner = if self.output.dry_run { planner } else { planner.with_probe(&Trial) };
+        let mut plan = self.plan(&planner, &request)?;
+        let (target, subject) = self.target(&request, &plan, host);
+
+        let on_cpus = matches!(target, Target::Cpus(_));
+        let aggregation = match self.places.aggregation() {
+            Aggregation::Cpu if self.target.percore_show_thread => Aggregation::CpuShowingCore,
+            Aggregation::Cpu => Aggregation::Cpu,
+            _ if self.target.per_thread => Aggregation::Thread,
+            other => other,
+        };
+        let by_cpu = !matches!(aggregation, Aggregation::Global | Aggregation::Thread);
+        ensure!(on_cpus || !by_cpu, "-A and --per-core to --per-node need -a or -C");
+        ensure!(
+            on_cpus || self.target.cgroup.is_empty() && self.places.for_each_cgroup.is_none(),
+            "-G and --for-each-cgroup need -a or -C"
+        );
+        ensure!(
+            aggregation != Aggregation::Thread
+                || self.is_attached()
+                || target == Target::AllThreads,
+            "--per-thread needs -p, -t or -a"
+        );
+        if let Some(list) = &self.places.for_each_cgroup {
+            let cgroups = host.machine.cgroups()?.select(list)?;
+            ensure!(!cgroups.is_empty(), "no cgroup matches '{list}'");
+            plan = plan.for_each_cgroup(&cgroups)?;
+        }
+        let mut setup = Setup::new(target);
+        setup.aggregation = aggregation;
+        (setup.inherit, setup.scale, setup.affinity) =
+            (!self.target.no_inherit, !self.output.no_scale, !self.target.no_affinity);
+        Ok(Job { plan, setup, subject })
+    }
+
+    fn target(&self, request: &Request, plan: &Plan, host: &Host) -> (Target, Subject) {
+        let (pids, tids) = (&self.target.pid, &self.target.tid);
+        let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
+        let is_uncore = |event: &pmu_plan::Event| event.pmu.kind == PmuKind::Uncore;
+        let mut others = plan.events().iter().filter(|event| !is_uncore(event));
+        let only_uncore = !request.events.is_empty()
+            && plan.events().iter().any(is_uncore)
+            && others.all(|event| event.source == Source::Tool(Tool::Duration));
+        match &request.scope {
+            Scope::Tasks if !pids.is_empty() && tids.is_empty() => {
+                (Target::Processes(pids.clone()), Subject::Processes(list(pids)))
+            }
+            Scope::Tasks if !tids.is_empty() => {
+                let of_processes = pids.iter().flat_map(|&pid| {
+                    host.machine
+                        .threads(pid)
+                        .ok()
+                        .filter(|tids| !tids.is_empty())
+                        .unwrap_or(vec![pid])
+                });
+                (
+                    Target::Threads(tids.iter().copied().chain(of_processes).collect()),
+                    Subject::Threads(list(tids)),
+                )
+            }
+            Scope::Tasks if !only_uncore => {
+                let words: Vec<_> =
+                    self.command.iter().map(|word| word.to_string_lossy()).collect();
+                (Target::Command(0), Subject::Command(words.join(" ")))
+            }
+            Scope::Machine(None)
+                if self.target.per_thread && self.places.aggregation() != Aggregation::Cpu =>
+            {
+                (Target::AllThreads, Subject::Machine)
+            }
+            Scope::Cpus(cpus) => (
+                Target::Cpus(Some(cpus.clone())),
+                Subject::Cpus(self.places.cpu.clone().unwrap_or_default()),
+            ),
+            scope => (Target::Cpus(scope.listed_cpus().cloned()), Subject::Machine),
+        }
+    }
+
+    pub(super) fn timing(&self) -> Timing {
+        let milliseconds =
+            |ms: Option<u32>| ms.filter(|&ms| ms > 0).map(|ms| Duration::from_millis(ms.into()));
+        Timing {
+            delay: match self.time.delay {
+                Some(..0) => Delay::UntilEnabled,
+                delay => {
+                    milliseconds(delay.map(i32::cast_unsigned)).map_or(Delay::None, Delay::For)
+                }
+            },
+            interval: milliseconds(self.time.interval_print),
+            interval_count: self.time.interval_count.filter(|&count| count > 0),
+            timeout: milliseconds(self.time.timeout),
+        }
+    }
+
+    pub(super) fn control(&self) -> Result<Option<Control>> {
+        let Some(text) = &self.time.control else { return Ok(None) };
+        let (open, ends): (fn(&str) -> Result<OwnedFd>, _) = match text.split_once(':') {
+            Some(("fd", ends)) => (|end| Ok(duplicate_inherited(end.parse()?)?), ends),
+            Some(("fifo", ends)) => (|end| Ok(Control::open_fifo(end.as_ref())?), ends),
+            _ => bail!("--control takes fd:CTL[,ACK] or fifo:CTL[,ACK], not '{text}'"),
+        };
+        let open = |end| open(end).with_context(|| format!("--control: cannot use '{end}'"));
+        let (commands, acknowledgements) = ends.split_once(',').unwrap_or((ends, ""));
+        let acknowledgements =
+            Some(acknowledgements).filter(|end| !end.is_empty()).map(open).transpose()?;
+        Ok(Some(Control::new(open(commands)?, acknowledgements)))
+    }
+}

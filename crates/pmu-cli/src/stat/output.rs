@@ -1,0 +1,156 @@
+//! Where the results and notes of `stat` go.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::time::Duration;
+
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result};
+use pmu_counters::{Observer, Readings, Repeats, duplicate_inherited};
+use pmu_report::{Layout, Notes, Printer, Style, Subject};
+
+use super::Flags;
+use crate::sys;
+
+pub(super) struct Output {
+    /// `None` is stderr.
+    file: Option<File>,
+    printer: Printer,
+    notes: Notes,
+    is_quiet: bool,
+    shows_notes: bool,
+    shows_times: bool,
+}
+
+fn write(file: &mut Option<File>, text: &str) -> io::Result<()> {
+    match file {
+        Some(file) => file.write_all(text.as_bytes()),
+        None => io::stderr().write_all(text.as_bytes()),
+    }
+}
+
+/// The descriptor of `--log-fd`. It must be taken before this process opens anything.
+pub(super) fn log_descriptor(flags: &Flags) -> Result<Option<File>> {
+    // perf reads 0 as "not given".
+    let fd = flags.output.log_fd.filter(|&fd| fd != 0 && fd != 2);
+    fd.map(|fd| duplicate_inherited(fd).map(File::from).with_context(|| format!("--log-fd {fd}")))
+        .transpose()
+}
+
+impl Output {
+    pub(super) fn open(flags: &Flags, log: Option<File>, subject: Subject) -> Result<Self> {
+        let own = &flags.output;
+        let mut style = Style::new(match own.field_separator.as_deref() {
+            Some(r"\t") => Layout::Csv("\t".to_owned()),
+            Some(separator) => Layout::Csv(separator.to_owned()),
+            None if own.json_output => Layout::Json,
+            None => Layout::Text,
+        });
+        let mut file = log;
+        if let Some(path) = own.output.as_ref().filter(|path| path.as_os_str() != "-" && !own.quiet)
+        {
+            let opened = OpenOptions::new()
+                .create(true)
+                .write(true)
+                .append(own.append)
+                .truncate(!own.append)
+                .open(path);
+            let start = if style.layout == Layout::Json {
+                String::new()
+            } else {
+                format!("# started on {}\n", sys::now())
+            };
+            let started =
+                opened.and_then(|mut file| file.write_all(start.as_bytes()).map(|()| file));
+            file = Some(started.with_context(|| format!("cannot write {}", path.display()))?);
+        }
+        let is_text = style.layout == Layout::Text;
+        if is_text {
+            style.numerals = sys::numerals();
+            style.color =
+                file.as_ref().map_or_else(|| AutoStream::choice(&io::stderr()), AutoStream::choice)
+                    != ColorChoice::Never;
+        }
+        if own.no_big_num {
+            style.numerals.thousands.clear();
+        }
+        (style.metric_only, style.hide_zero) = (flags.is_metric_only(), own.hide_zero_events);
+        (style.clear, style.bare_summary) = (own.interval_clear, own.no_csv_summary);
+        // A program that parses stderr must find only CSV or JSON there.
+        let shows_notes = !own.quiet
+            && (is_text
+                || io::stderr().is_terminal()
+                || file.as_ref().is_some_and(is_apart_from_stderr));
+        Ok(Self {
+            file,
+            printer: Printer::new(style, subject),
+            notes: Notes::default(),
+            is_quiet: own.quiet,
+            shows_notes,
+            shows_times: own.verbose > 0,
+        })
+    }
+
+    fn observe(&mut self, readings: &Readings) {
+        if self.shows_notes {
+            self.notes.observe(readings);
+        }
+        for count in if self.shows_times { readings.counts() } else { &[] } {
+            let value = count.value.map_or_else(|why| why.to_string(), |value| value.to_string());
+            self.announce(&format!(
+                "{}: {value} {} {}",
+                readings.name(count.row),
+                count.enabled,
+                count.running
+            ));
+        }
+    }
+
+    fn print(&mut self, text: impl FnOnce(&mut Printer) -> &str) -> io::Result<()> {
+        if self.is_quiet { Ok(()) } else { write(&mut self.file, text(&mut self.printer)) }
+    }
+
+    pub(super) fn run(&mut self, readings: &Readings) -> Result<()> {
+        self.observe(readings);
+        self.print(|printer| printer.run(readings)).context("cannot write the results")
+    }
+
+    pub(super) fn repeats(&mut self, repeats: &Repeats, times: &[Duration]) -> Result<()> {
+        self.observe(&repeats.means());
+        self.print(|printer| printer.repeats(repeats, times)).context("cannot write the results")
+    }
+
+    /// Says something that is not a result, unless that would spoil CSV or JSON.
+    pub(super) fn warn(&mut self, message: &str) {
+        if self.shows_notes {
+            self.announce(message);
+        }
+    }
+
+    pub(super) fn finish(mut self) {
+        if !self.notes.is_empty() {
+            self.announce(self.notes.to_string().trim_end());
+        }
+    }
+}
+
+/// Whether `file` is something other than what stderr is, as it is not after `--log-fd 1 2>&1`.
+fn is_apart_from_stderr(file: &File) -> bool {
+    let identity = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
+    identity(file.as_fd()) != identity(io::stderr().as_fd())
+}
+
+impl Observer for Output {
+    fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()> {
+        self.observe(readings);
+        self.print(|printer| printer.interval(time, readings))
+    }
+
+    fn announce(&mut self, message: &str) {
+        if !self.is_quiet {
+            // Remarks are not worth ending a measurement for.
+            let _ = write(&mut None, &format!("{message}\n"));
+        }
+    }
+}

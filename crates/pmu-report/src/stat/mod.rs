@@ -1,0 +1,175 @@
+//! The output of `stat`: one table, and three layouts as views of it.
+
+mod csv;
+mod frame;
+mod json;
+mod table;
+mod text;
+mod tree;
+
+use std::time::Duration;
+
+use pmu_counters::{Readings, Repeats};
+
+use self::table::Table;
+pub(crate) use self::table::is_shown;
+use crate::Numerals;
+
+/// The text layout repeats its column headings after this many intervals.
+const HEADING_EVERY: u64 = 25;
+
+/// One of perf's three layouts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Layout {
+    /// Columns for people.
+    #[default]
+    Text,
+    /// Fields with this separator (`-x`).
+    Csv(String),
+    /// One JSON object a line (`-j`).
+    Json,
+}
+
+/// How readings are printed.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Style {
+    /// The layout.
+    pub layout: Layout,
+    /// One line for each place, with a column for each metric and no counts.
+    pub metric_only: bool,
+    /// Leave out counts that are 0.
+    pub hide_zero: bool,
+    /// Colour metrics by their thresholds, in the text layout.
+    pub color: bool,
+    /// How the text layout spells numbers.
+    pub numerals: Numerals,
+    /// Clear the terminal before each interval.
+    pub clear: bool,
+    /// In CSV, leave out the time column of the summary that follows intervals.
+    pub bare_summary: bool,
+}
+
+impl Style {
+    /// A layout with nothing else changed.
+    pub fn new(layout: Layout) -> Self {
+        Self { layout, ..Self::default() }
+    }
+}
+
+/// What was counted, for the text layout's title.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// A command line.
+    Command(String),
+    /// Processes, by a list of their ids.
+    Processes(String),
+    /// Threads, by a list of their ids.
+    Threads(String),
+    /// A list of CPUs.
+    Cpus(String),
+    /// The whole machine.
+    Machine,
+}
+
+/// What stands in the time column.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stamp {
+    None,
+    Time(Duration),
+    Summary,
+}
+
+/// What a layout is given to print.
+struct Sheet<'a> {
+    readings: &'a Readings,
+    table: &'a Table,
+    style: &'a Style,
+    stamp: Stamp,
+    /// The stamp's seconds, with nine decimals.
+    time: &'a str,
+    /// Whether column headings are due.
+    headings: bool,
+}
+
+/// Turns the readings of one set of counters into text. Each call returns what to write, from a
+/// buffer that is used again, so that intervals allocate nothing.
+pub struct Printer {
+    style: Style,
+    subject: Subject,
+    table: Option<Table>,
+    intervals: u64,
+    time: String,
+    out: String,
+}
+
+impl Printer {
+    /// A printer that has printed nothing yet.
+    pub fn new(style: Style, subject: Subject) -> Self {
+        Self { style, subject, table: None, intervals: 0, time: String::new(), out: String::new() }
+    }
+
+    /// One interval, which ended `time` after counting started.
+    pub fn interval(&mut self, time: Duration, readings: &Readings) -> &str {
+        self.out.clear();
+        let is_text = self.style.layout == Layout::Text;
+        if self.style.clear && is_text {
+            self.out.push_str("\x1b[H\x1b[2J");
+        }
+        let headings = self.intervals == 0
+            || is_text && (self.style.clear || self.intervals.is_multiple_of(HEADING_EVERY));
+        self.intervals += 1;
+        self.body(readings, Stamp::Time(time), headings);
+        &self.out
+    }
+
+    /// A whole run. After intervals, this is their summary.
+    pub fn run(&mut self, readings: &Readings) -> &str {
+        self.whole(readings, None)
+    }
+
+    /// The means of several runs. `times` are their wall-clock times to list, or empty for no list.
+    pub fn repeats(&mut self, repeats: &Repeats, times: &[Duration]) -> &str {
+        self.whole(&repeats.means(), Some((repeats, times)))
+    }
+
+    fn whole(&mut self, readings: &Readings, repeats: Option<(&Repeats, &[Duration])>) -> &str {
+        self.out.clear();
+        let (is_text, is_summary) = (self.style.layout == Layout::Text, self.intervals > 0);
+        if is_text && !is_summary {
+            frame::title(
+                &mut self.out,
+                &self.subject,
+                repeats.map(|(repeats, _)| repeats.elapsed().count()),
+            );
+        }
+        let before = self.out.len();
+        self.body(readings, if is_summary { Stamp::Summary } else { Stamp::None }, !is_summary);
+        if is_text {
+            tree::draw(&mut self.out, readings, &self.style);
+            if self.out.len() > before {
+                self.out.push('\n');
+            }
+            frame::times(&mut self.out, readings, repeats, &self.style.numerals);
+        }
+        &self.out
+    }
+
+    fn body(&mut self, readings: &Readings, stamp: Stamp, headings: bool) {
+        self.time.clear();
+        if let Stamp::Time(time) = stamp {
+            use std::fmt::Write;
+            // Writing to a string cannot fail.
+            let _ = write!(self.time, "{}.{:09}", time.as_secs(), time.subsec_nanos());
+        }
+        let table =
+            self.table.get_or_insert_with(|| Table::new(readings, &self.style, &self.subject));
+        let sheet =
+            Sheet { readings, table, style: &self.style, stamp, time: &self.time, headings };
+        match &self.style.layout {
+            Layout::Text => text::write(&mut self.out, &sheet),
+            Layout::Csv(separator) => csv::write(&mut self.out, &sheet, separator),
+            Layout::Json => json::write(&mut self.out, &sheet),
+        }
+    }
+}
