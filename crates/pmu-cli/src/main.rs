@@ -6,6 +6,7 @@
 
 mod as_perf;
 mod bench;
+mod catalog;
 mod cli;
 mod encode;
 mod flags;

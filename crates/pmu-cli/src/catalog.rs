@@ -1,0 +1,197 @@
+//! `pmu-cli catalog`.
+
+use std::fs;
+use std::io::{self, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use pmu_events::{Catalog, Catalogs, ErrorKind, Location};
+use pmu_jevents::{Compiled, Mode, Progress, Tree};
+use pmu_sysfs::Machine;
+
+use crate::cli::Subcommand;
+use crate::host::{self, Host};
+
+/// Import a kernel's event tables, with the vendors' descriptions and metrics
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Compile a kernel's tables into a catalog, which then comes before the built-in tables
+    Import {
+        /// A kernel tree, its pmu-events/arch folder, a tar archive of either (plain, gz or xz),
+        /// or - for an archive on standard input [default: the newest /usr/src/linux-source-*]
+        source: Option<PathBuf>,
+        /// Write the catalog here, for use through PMU_CATALOG
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Say which catalogs are in use, and which of their tables this CPU matches
+    Info,
+    /// Delete the imported catalog, which leaves the built-in tables
+    Remove,
+}
+
+impl Subcommand for Flags {
+    fn run(self, _: &clap::ArgMatches) -> Result<u8> {
+        match self.action {
+            Action::Import { source, output } => import(source, output),
+            Action::Info => info(),
+            Action::Remove => remove(),
+        }
+        .map(|()| 0)
+    }
+}
+
+fn location() -> Result<Location> {
+    host::catalog_location().context(
+        "there is no place for a catalog: PMU_CATALOG, XDG_DATA_HOME and HOME are unset, \
+         or are ignored because this program has more privileges than its caller",
+    )
+}
+
+fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<()> {
+    let source = source.or_else(|| pmu_jevents::find_kernel_source("/usr/src".as_ref())).context(
+        "there is no /usr/src/linux-source-*: install Debian's linux-source package, \
+         or name a kernel tree or an archive of one",
+    )?;
+    let output = output.map_or_else(|| location().map(|place| place.path().to_owned()), Ok)?;
+    let is_source = |real: PathBuf| source.canonicalize().is_ok_and(|source| source == real);
+    ensure!(
+        !output.canonicalize().is_ok_and(is_source),
+        "{}: the catalog would replace its own source",
+        output.display()
+    );
+
+    let compiled = compile(&source)?;
+    pmu_jevents::write_atomically(&output, &compiled.bytes)?;
+    let mut notes = io::BufWriter::new(io::stderr());
+    for problem in &compiled.skipped {
+        writeln!(notes, "pmu-cli: skipped {problem}")?;
+    }
+    for key in &compiled.unknown_keys {
+        writeln!(
+            notes,
+            "pmu-cli: ignored the unknown key {key:?}; events with it may be misencoded"
+        )?;
+    }
+    notes.flush()?;
+
+    let (written, mut out) = (Catalogs::with_file(&output)?, io::stdout());
+    for catalog in written.layers().take(1) {
+        let (contents, skipped) = (contents(catalog)?, compiled.skipped.len());
+        writeln!(out, "Imported {contents} into {} ({skipped} skipped)", output.display())?;
+    }
+    if host::catalog_location().is_none_or(|place| place.path() != output) {
+        writeln!(out, "To use it, set PMU_CATALOG to that path")?;
+    }
+    Ok(())
+}
+
+fn compile(source: &Path) -> Result<Compiled> {
+    let style = ProgressStyle::with_template("{msg:9} {wide_bar} {percent:>3}%")?;
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let mut show = |progress| {
+        let (message, done, total) = match progress {
+            Progress::Reading { bytes, total } => ("Reading", bytes, total),
+            Progress::Compiling { files, total } => ("Compiling", files as u64, Some(total as u64)),
+        };
+        if bar.length() != total || bar.message() != message {
+            bar.set_message(message);
+            total.inspect(|&total| bar.set_length(total));
+        }
+        bar.set_position(done);
+    };
+    let tree = if source == Path::new("-") {
+        ensure!(!io::stdin().is_terminal(), "standard input is a terminal, not an archive");
+        Tree::from_archive(io::stdin().lock(), "standard input", &mut show)?
+    } else {
+        Tree::open(source, &mut show)?
+    };
+    Ok(pmu_jevents::compile(&tree, Mode::Lenient, &mut show)?)
+}
+
+fn contents(catalog: Catalog<'_>) -> Result<String> {
+    let info = catalog.info()?;
+    Ok(format!("{} events and {} metrics for {} CPUs", info.events, info.metrics, info.models))
+}
+
+/// The machine's CPU ids: several on Arm's big.LITTLE systems.
+fn cpuids(machine: &Machine) -> Result<Vec<String>> {
+    let of_cores =
+        machine.core_pmus()?.filter_map(|pmu| machine.cpuid_of(pmu.cpus().ok()??.first()?));
+    let mut ids: Vec<_> = of_cores.chain(machine.cpuid().map(str::to_owned)).collect();
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids)
+}
+
+fn info() -> Result<()> {
+    let (Host { machine, catalogs }, mut out) = (Host::new()?, io::stdout());
+    catalogs.imported().map(Catalog::verify).transpose()?;
+    let ids = cpuids(&machine)?;
+    writeln!(
+        out,
+        "CPU id: {}",
+        if ids.is_empty() { "unknown".to_owned() } else { ids.join(", ") }
+    )?;
+    if catalogs.imported().is_none() {
+        writeln!(out, "\nImported catalog: none; 'pmu-cli catalog import' adds one")?;
+    }
+    for catalog in catalogs.layers() {
+        match catalog.path() {
+            Some(path) => writeln!(out, "\nImported catalog: {}", path.display())?,
+            None => writeln!(out, "\nBuilt-in tables")?,
+        }
+        let info = catalog.info()?;
+        writeln!(out, "  Source:   {}", info.source.escape_debug())?;
+        writeln!(out, "  Holds:    {}", contents(catalog)?)?;
+        let size = HumanBytes(info.bytes.into());
+        writeln!(out, "  Format:   version {}, {size}", info.format_version)?;
+        for id in &ids {
+            writeln!(out, "  This CPU: {}", matched(catalog, id)?)?;
+        }
+    }
+    Ok(())
+}
+
+fn matched(catalog: Catalog<'_>, cpuid: &str) -> Result<String> {
+    let Some(model) = catalog.model_for(cpuid)? else {
+        return Ok(format!("no table matches {cpuid}"));
+    };
+    let (mut events, mut metrics) = (0, 0);
+    for table in model.tables() {
+        let table = table?;
+        events += table.event_count();
+        metrics += table.metric_count();
+    }
+    Ok(format!("{}/{}, with {events} events and {metrics} metrics", model.arch(), model.name()))
+}
+
+fn remove() -> Result<()> {
+    let location = location()?;
+    let path = location.path();
+    match (&location, Catalogs::with_file(path)) {
+        (_, Err(error)) if error.is_not_found() => {
+            return Ok(writeln!(io::stdout(), "There is no catalog at {}", path.display())?);
+        }
+        // PMU_CATALOG may name any file by mistake.
+        (Location::Chosen(_), Err(error))
+            if matches!(error.kind(), ErrorKind::NotACatalog | ErrorKind::Io(_)) =>
+        {
+            bail!("{error}, so it was not removed")
+        }
+        _ => {}
+    }
+    fs::remove_file(path).with_context(|| format!("cannot remove {}", path.display()))?;
+    writeln!(io::stdout(), "Removed {}", path.display())?;
+    if matches!(location, Location::Chosen(_)) {
+        writeln!(io::stdout(), "Unset PMU_CATALOG, which still names it")?;
+    }
+    Ok(())
+}
