@@ -62,10 +62,7 @@ impl Layout {
         target: &Sites<'_>,
         sites: &[Vec<Site>],
     ) -> Result<Self, Error> {
-        let mut row_of = vec![RowId(0); plan.events().len()];
-        for (index, row) in plan.rows().iter().enumerate() {
-            row.events.iter().for_each(|event| row_of[event.0] = RowId(index));
-        }
+        let row_of = plan.rows_by_event();
         let names = plan.rows().iter().map(|row| row.name.clone()).collect();
         let (caveats, places, cells, rows, metrics, operands, copies, place_of) =
             Default::default();

@@ -25,7 +25,7 @@ pub use missing::{Caveat, Missing};
 pub use place::{Aggregation, Place};
 pub use probe::Trial;
 pub use readings::{Count, MetricValue, Readings, Verdict};
-pub use repeats::{Repeats, Spread};
+pub use repeats::{Likeness, Repeats, Spread};
 pub use session::{Control, Delay, Observer, Outcome, Session, Timing};
 pub use setup::{Setup, Target};
 pub use smi::FreezeOnSmi;

@@ -75,7 +75,7 @@ pub struct MetricValue {
 pub struct Readings {
     pub(crate) layout: Arc<Layout>,
     pub(crate) counts: Vec<Count>,
-    metrics: Vec<MetricValue>,
+    pub(crate) metrics: Vec<MetricValue>,
     pub(crate) elapsed: Duration,
     pub(crate) usage: Option<Usage>,
     inputs: Vec<f64>,

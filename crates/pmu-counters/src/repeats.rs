@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Count, Missing, Readings};
+use crate::{Count, Exit, Missing, Readings};
 
 /// The running mean and variance of some numbers, by Welford's method.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -115,5 +115,36 @@ impl Repeats {
         (means.elapsed, means.usage) = (Duration::from_secs_f64(self.elapsed.mean()), None);
         means.evaluate();
         means
+    }
+}
+
+/// Whether the runs of a command did the same work, as far as their status and CPU time show.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Likeness {
+    statuses: Option<(u8, u8)>,
+    cpu_times: Option<(Duration, Duration)>,
+}
+
+impl Likeness {
+    /// Less than this is the ordinary noise of starting a process.
+    const NOISE: Duration = Duration::from_millis(10);
+
+    /// Takes another run.
+    pub fn add(&mut self, exit: &Exit) {
+        fn widen<T: Ord + Copy>(range: Option<(T, T)>, value: T) -> Option<(T, T)> {
+            Some(range.map_or((value, value), |(least, most)| (least.min(value), most.max(value))))
+        }
+        self.statuses = widen(self.statuses, exit.code());
+        self.cpu_times = widen(self.cpu_times, exit.usage.user + exit.usage.system);
+    }
+
+    /// How the runs differed, if they ended differently or one took a fifth more CPU time than another.
+    pub fn difference(&self) -> Option<String> {
+        let ((one, other), (least, most)) = self.statuses.zip(self.cpu_times)?;
+        if one != other {
+            return Some(format!("they exited with {one} and with {other}"));
+        }
+        (most - least > Self::NOISE.max(least / 5))
+            .then(|| format!("they took from {least:.1?} to {most:.1?} of CPU time"))
     }
 }

@@ -9,7 +9,7 @@ use crate::generic::Generic;
 use crate::resolve::Resolver;
 use crate::series::Series;
 use crate::sources::Unit;
-use crate::{Attr, Event, Merge, Plan, PmuInfo, Source};
+use crate::{Attr, Event, Group, Merge, Plan, PmuInfo, Source};
 
 /// Finds out by trial how many counters are free, which tables cannot know.
 pub trait Probe {
@@ -23,6 +23,7 @@ pub trait Probe {
 
 const SLOTS: u64 = 0x400;
 const ARM_CYCLES: u64 = 0x11;
+const INSTRUCTIONS: u64 = 1;
 const BRANCH_MISSES: u64 = 5;
 
 /// An event's part in Intel's topdown counting.
@@ -117,7 +118,7 @@ impl<'a> Resolver<'_, 'a> {
         Some(Capacity { general: stated.map_or(general, |count| count.general.into()), fixed })
     }
 
-    /// The same, less the counters that a trial shows others to hold. `sample` is a general event of
+    /// The same, less the counters that a trial shows others to hold. `sample` is an event of
     /// the PMU.
     pub(crate) fn free_capacity(
         &self,
@@ -130,10 +131,13 @@ impl<'a> Resolver<'_, 'a> {
             let generic = |config| Attr::new(Attr::HARDWARE, pmu_type | config);
             // The NMI watchdog counts cycles, so it costs a general counter only beside ours.
             let cycles = (self.design(pmu) != Design::Other).then(|| generic(0));
+            let own = sample
+                .attr()
+                .filter(|_| matches!(self.demand(sample, 0).counter, Counter::General(_)));
             let general = if pmu.name.starts_with("cpu") {
                 generic(BRANCH_MISSES)
             } else {
-                *sample.attr()?
+                own.copied().unwrap_or(generic(INSTRUCTIONS))
             };
             probe?.free_counters(pmu, cycles.as_ref(), &general)
         };
@@ -180,6 +184,15 @@ impl<'a> Resolver<'_, 'a> {
         Demand { counter, register }
     }
 
+    /// What the members of `group` need. Its leader's demand will have the index `first`.
+    pub(crate) fn demands(&self, plan: &Plan, group: &Group, first: usize) -> Vec<Demand> {
+        let members = group.events.iter().map(|&id| &plan[id]);
+        members
+            .filter(|event| !event.pmu.is_software())
+            .map(|event| self.demand(event, first))
+            .collect()
+    }
+
     /// Works out for how much of the time each group will be on the counters.
     pub(crate) fn expect_shares(&self, plan: &mut Plan) {
         let mut rivals: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
@@ -194,12 +207,7 @@ impl<'a> Resolver<'_, 'a> {
             let (mut demands, mut groups) = (Vec::new(), Vec::new());
             for &index in indices {
                 let first = demands.len();
-                let members = plan.groups[index].events.iter().map(|&id| &plan[id]);
-                demands.extend(
-                    members
-                        .filter(|event| !event.pmu.is_software())
-                        .map(|event| self.demand(event, first)),
-                );
+                demands.extend(self.demands(plan, &plan.groups[index], first));
                 groups.push((first..demands.len()).collect());
             }
             shares.extend(

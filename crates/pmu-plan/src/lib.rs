@@ -9,6 +9,7 @@ mod generic;
 mod hardware;
 mod literals;
 mod metrics;
+mod passes;
 mod plan;
 mod planner;
 mod request;

@@ -63,6 +63,8 @@ pub struct Group {
     pub cohesion: Cohesion,
     /// The part of the time for which it is expected to be on the counters.
     pub share: f64,
+    /// Under [`Request::no_multiplex`](crate::Request::no_multiplex), the run that counts it. `None` is every run.
+    pub pass: Option<usize>,
 }
 
 /// When a row is printed.
@@ -185,6 +187,20 @@ impl Plan {
         &self.core_types
     }
 
+    /// How many runs it takes to count every group.
+    pub fn passes(&self) -> usize {
+        self.groups.iter().filter_map(|group| group.pass).max().map_or(1, |last| last + 1)
+    }
+
+    /// For each event, the row that it is in.
+    pub fn rows_by_event(&self) -> Vec<RowId> {
+        let mut rows = vec![RowId(0); self.events.len()];
+        for (index, row) in self.rows.iter().enumerate() {
+            row.events.iter().for_each(|event| rows[event.0] = RowId(index));
+        }
+        rows
+    }
+
     /// The first event of a row, which has the row's scale, unit and cgroup.
     pub fn first_event(&self, row: RowId) -> &Event {
         &self[self[row].events[0]]
@@ -259,6 +275,6 @@ impl Plan {
     }
 
     pub(crate) fn push_group(&mut self, events: Vec<EventId>, topdown: usize, cohesion: Cohesion) {
-        self.groups.push(Group { events, topdown, cohesion, share: 1.0 });
+        self.groups.push(Group { events, topdown, cohesion, share: 1.0, pass: None });
     }
 }

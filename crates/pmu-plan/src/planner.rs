@@ -106,7 +106,11 @@ impl<'a> Planner<'a> {
         if request.batch_software {
             batch_software(&mut plan);
         }
-        resolver.expect_shares(&mut plan);
+        if request.no_multiplex {
+            resolver.assign_passes(&mut plan, self.probe);
+        } else {
+            resolver.expect_shares(&mut plan);
+        }
         if plan.events.iter().any(|event| resolver.is_hybrid(event)) {
             let cores = self.sources.cores()?.iter();
             plan.core_types = cores.map(|core| core.info().cloned()).collect::<Result<_, _>>()?;

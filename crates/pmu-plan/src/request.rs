@@ -124,6 +124,8 @@ pub struct Request {
     pub metric_options: MetricOptions,
     /// Put lone software events in groups, so that one call reads many. It never changes a count.
     pub batch_software: bool,
+    /// Divide the groups among as many runs as it takes for none to wait for a counter.
+    pub no_multiplex: bool,
 }
 
 impl Request {

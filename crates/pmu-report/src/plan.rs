@@ -3,7 +3,7 @@
 use std::fmt;
 
 use pmu_plan::{Event, EventId, Plan, Source};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use crate::escape;
 
@@ -71,23 +71,26 @@ pub struct PlanView<'a>(pub &'a Plan);
 impl fmt::Display for PlanView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plan = self.0;
-        let rows = plan.rows().iter();
-        let names: FxHashMap<EventId, &str> =
-            rows.flat_map(|row| row.events.iter().map(|&id| (id, row.name.as_str()))).collect();
+        let (rows, passes) = (plan.rows_by_event(), plan.passes());
         let line = |f: &mut fmt::Formatter<'_>, id: EventId| {
-            writeln!(f, "  {}", EncodedEvent { spec: names[&id], event: &plan[id] })
+            writeln!(f, "  {}", EncodedEvent { spec: &plan[rows[id.0]].name, event: &plan[id] })
         };
         for (group, number) in plan.groups().iter().zip(1..) {
             let cgroup = plan[group.events[0]]
                 .cgroup
                 .as_ref()
                 .map(|name| format!(" in {}", escape::terminal(name)));
-            let (pmu, share) = (&plan.pmu_of(group).name, 100.0 * group.share);
-            writeln!(
-                f,
-                "group {number} on {pmu}{}, live {share:.1}% of the time",
-                cgroup.unwrap_or_default()
-            )?;
+            let (pmu, cgroup) = (&plan.pmu_of(group).name, cgroup.unwrap_or_default());
+            match group.pass {
+                Some(pass) => {
+                    writeln!(f, "group {number} on {pmu}{cgroup}, in run {} of {passes}", pass + 1)?
+                }
+                None => writeln!(
+                    f,
+                    "group {number} on {pmu}{cgroup}, live {:.1}% of the time",
+                    100.0 * group.share
+                )?,
+            }
             group.events.iter().try_for_each(|&id| line(f, id))?;
         }
         let mut others = (0..plan.events().len())

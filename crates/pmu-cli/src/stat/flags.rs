@@ -108,6 +108,9 @@ pub(super) struct TimeFlags {
     /// Run the command N times and print the mean and noise; with 0, for ever
     #[arg(short, long, value_name = "N", default_value_t = 1, hide_default_value = true)]
     pub(super) repeat: u32,
+    /// Run the command once for each set of events that fits the counters, so that every count is whole
+    #[arg(long, requires = "command", conflicts_with_all = ["interval_print", "pid", "tid", "cgroup", "for_each_cgroup"])]
+    pub(super) no_multiplex: bool,
     /// A shell command to run before each run
     #[arg(long, value_name = "COMMAND")]
     pub(super) pre: Option<OsString>,

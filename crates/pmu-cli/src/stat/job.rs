@@ -63,6 +63,7 @@ impl Flags {
         request.metric_options.thresholds &= !has_no_verdict && !self.presets.topdown;
         // The control channel can switch single events, which a shared leader would get in the way of.
         request.batch_software = request.scope != Scope::Tasks && self.time.control.is_none();
+        request.no_multiplex = self.time.no_multiplex;
         Ok(request)
     }
 

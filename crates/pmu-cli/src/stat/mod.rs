@@ -40,6 +40,13 @@ impl Subcommand for Flags {
         if self.output.verbose > 1 {
             output.announce(PlanView(&plan).to_string().trim_end());
         }
+        if plan.passes() > 1 {
+            output.warn(&format!(
+                "note: counting without multiplexing takes {} runs of the command",
+                plan.passes()
+            ));
+        }
+        let passes = plan.passes() as u64;
         let signals = Signals::catch()?;
         let _restored_at_the_end =
             self.presets.smi_cost.then(|| FreezeOnSmi::enable(&host.machine)).transpose()?;
@@ -49,7 +56,8 @@ impl Subcommand for Flags {
             .transpose()?
             .map(Command::inherit_sigpipe);
         (session.timing, session.control) = (self.timing(), control);
-        let status = Runs::new(&self, &host.machine, &signals, &mut output).all(&mut session)?;
+        let status =
+            Runs::new(&self, &host.machine, &signals, &mut output).all(&mut session, passes)?;
         output.finish();
         Ok(status)
     }

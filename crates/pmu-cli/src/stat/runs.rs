@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
-use pmu_counters::{Command, Repeats, Session, Setup, Signals, Target};
+use pmu_counters::{Command, Likeness, Repeats, Session, Setup, Signals, Target};
 use pmu_sysfs::Machine;
 
 use super::Flags;
@@ -23,6 +23,7 @@ pub(super) struct Runs<'a> {
     is_cut_short: bool,
     repeats: Option<Repeats>,
     times: Vec<Duration>,
+    likeness: Likeness,
 }
 
 impl<'a> Runs<'a> {
@@ -41,12 +42,13 @@ impl<'a> Runs<'a> {
             is_cut_short: false,
             repeats: None,
             times: Vec::new(),
+            likeness: Likeness::default(),
         }
     }
 
     /// Makes every run, prints the results, and returns the exit status.
-    pub(super) fn all(mut self, session: &mut Session<'_>) -> Result<u8> {
-        let (wanted, output) = (u64::from(self.flags.time.repeat), &self.flags.output);
+    pub(super) fn all(mut self, session: &mut Session<'_>, passes: u64) -> Result<u8> {
+        let (wanted, output) = (u64::from(self.flags.time.repeat) * passes, &self.flags.output);
         let has_intervals = session.timing.interval.is_some();
         let prints_whole = !has_intervals || output.summary;
         let shows_progress = wanted > 1 && !output.quiet && !has_intervals;
@@ -62,6 +64,9 @@ impl<'a> Runs<'a> {
             }
         }
         drop(progress);
+        if let Some(difference) = self.likeness.difference().filter(|_| passes > 1) {
+            self.output.warn(&format!("note: the runs were not alike, so counts from different runs may not fit together: {difference}"));
+        }
         // The runs that were made are printed even if a later one failed.
         if let Some(repeats) = self.repeats.filter(|_| prints_whole) {
             self.output.repeats(&repeats, &self.times)?;
@@ -82,12 +87,16 @@ impl<'a> Runs<'a> {
         match outcome.exit {
             Some(exit) => {
                 self.fail_with(exit.code());
+                self.likeness.add(&exit);
                 self.is_cut_short = outcome.interrupted.is_some()
                     || exit.status.signal().is_some() && time.timeout.is_none();
             }
             None => self.interrupt(outcome.interrupted),
         }
         match &mut self.repeats {
+            _ if !outcome.is_complete && !self.is_cut_short => {
+                return self.hook("--post", time.post.as_ref());
+            }
             _ if time.repeat <= 1 && prints_whole => self.output.run(outcome.readings)?,
             _ if time.repeat <= 1 => {}
             // A part of a run would drag down the mean of the whole ones.

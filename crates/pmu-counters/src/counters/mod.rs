@@ -1,6 +1,7 @@
 //! A plan's counters, open on a target.
 
 mod open;
+mod passes;
 mod residency;
 mod sum;
 #[cfg(test)]
@@ -13,16 +14,18 @@ use std::sync::Arc;
 
 use pmu_plan::{EventId, Plan};
 use pmu_sysfs::Machine;
+use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
-use self::residency::{Residency, Witness};
+use self::passes::Pass;
+use self::residency::Witness;
 use self::times::Times;
 use crate::affinity::Pin;
 use crate::kernel::{Kernel, Sample, Site, Start};
 use crate::layout::Layout;
-use crate::negotiate::{Fallback, Where, apply_filter, open_counter};
+use crate::negotiate::Fallback;
 use crate::sys::perf::Linux;
-use crate::{Error, Exit, Held, Missing, Readings, Setup, Target};
+use crate::{Error, Exit, Held, Missing, Readings, Setup};
 
 /// A child's copy of a group differs from the group only while it forks or exits.
 const GROUP_READ_TRIES: usize = 1000;
@@ -66,6 +69,15 @@ enum Purpose {
     Witness(Witness),
 }
 
+impl Purpose {
+    fn event(self) -> Option<EventId> {
+        match self {
+            Self::Count { event, .. } | Self::Passenger(event) => Some(event),
+            Self::Witness(_) => None,
+        }
+    }
+}
+
 struct Counter {
     fd: OwnedFd,
     purpose: Purpose,
@@ -99,14 +111,15 @@ pub struct Counters<'m> {
     kernel: &'m dyn Kernel,
     setup: Setup,
     layout: Arc<Layout>,
-    /// Sorted by CPU.
-    groups: Vec<OpenGroup>,
+    cgroups: FxHashMap<Arc<str>, OwnedFd>,
+    passes: Vec<Pass>,
+    pass: usize,
+    /// The counters of the current pass.
     counters: Vec<Counter>,
     /// By event.
     fallbacks: Vec<Fallback>,
     /// By cell: why it can have no value.
     refusals: Vec<Option<Missing>>,
-    residency: Residency,
     times: Times,
     watchdog: std::cell::OnceCell<bool>,
     words: Vec<u64>,
@@ -127,7 +140,7 @@ impl<'m> Counters<'m> {
         mut each: impl FnMut(&dyn Kernel, &OpenGroup, &mut [Counter], &mut [u64]),
     ) {
         let mut pin = Pin::default();
-        for same_cpu in self.groups.chunk_by(|a, b| a.site.cpu == b.site.cpu) {
+        for same_cpu in self.passes[self.pass].groups.chunk_by(|a, b| a.site.cpu == b.site.cpu) {
             if let Site { cpu: Some(cpu), task: None } = same_cpu[0].site
                 && self.setup.affinity
                 && same_cpu.len() >= Pin::WORTH_CALLS
@@ -220,53 +233,14 @@ impl<'m> Counters<'m> {
     }
 
     /// What was counted from the start of the run to the last [`read`](Self::read).
+    ///
+    /// If the plan has several passes, each of the others adds what its latest run counted.
     pub fn totals(&mut self) -> &Readings {
-        self.sum(Window::Run)
-    }
-
-    /// Forgets the counts so far, to be ready for another run. If the target was a command,
-    /// `command` is the [`Held`] process that takes its place.
-    pub fn restart(&mut self, command: Option<u32>) -> Result<(), Error> {
-        self.counters.iter_mut().for_each(|counter| counter.marks.run_start = counter.marks.now);
-        if let (Target::Command(old) | Target::DelayedCommand(old), Some(new)) =
-            (&mut self.setup.target, command)
-        {
-            *old = new;
-            self.move_to_command(new)?;
+        self.sum(Window::Run);
+        if self.passes.len() > 1 {
+            self.merge_passes();
         }
-        self.times.restart(self.setup.target.command());
-        Ok(())
-    }
-
-    fn move_to_command(&mut self, pid: u32) -> Result<(), Error> {
-        let plan = &*self.layout.plan;
-        for group in self.groups.iter_mut().filter(|group| group.site.task.is_some()) {
-            group.site.task = Some(pid);
-            let at = Where {
-                site: group.site,
-                cgroup: None,
-                start: group.start,
-                inherit: self.setup.inherit,
-                read_as_group: group.read_as_group,
-            };
-            for position in group.members.clone() {
-                let leader = (position > group.members.start)
-                    .then(|| self.counters[group.members.start].fd.as_fd());
-                let (attr, event) = match self.counters[position].purpose {
-                    Purpose::Count { event, .. } | Purpose::Passenger(event) => (
-                        plan[event].attr().map(|&attr| self.fallbacks[event.0].apply(attr)),
-                        Some(&plan[event]),
-                    ),
-                    Purpose::Witness(witness) => (Some(witness.attr(plan)), None),
-                };
-                let fd = open_counter(self.kernel, &attr.unwrap_or_default(), at, leader)
-                    .map_err(Error::during("reopen a counter"))?;
-                event.map(|event| apply_filter(self.kernel, event, &fd)).transpose()?;
-                let counter = &mut self.counters[position];
-                (counter.fd, counter.marks, counter.lost) = (fd, Marks::default(), None);
-            }
-        }
-        Ok(())
+        &self.readings
     }
 
     pub(crate) fn names(&self) -> &[String] {

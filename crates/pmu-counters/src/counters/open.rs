@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::residency::Residency;
 use super::times::Times;
-use super::{Absence, Counter, Counters, Marks, OpenGroup, Purpose};
+use super::{Absence, Counter, Counters, Marks, OpenGroup, Pass, Purpose};
 use crate::affinity::Pin;
 use crate::diagnose::Diagnosis;
 use crate::kernel::{Kernel, Site, Start};
@@ -24,6 +24,8 @@ use crate::{Aggregation, Caveat, Error, Missing, Readings, Setup, Target};
 const ATTACH_PATIENCE: Duration = Duration::from_millis(500);
 /// Descriptors that are kept from the counters, for files and commands.
 const SPARE_DESCRIPTORS: usize = 8;
+
+type Cgroups = FxHashMap<Arc<str>, OwnedFd>;
 
 pub(super) fn open<'m>(
     kernel: &'m dyn Kernel,
@@ -47,7 +49,12 @@ pub(super) fn open<'m>(
     loop {
         let mut sites = Sites::new(machine, &setup.target)?;
         let mut opener = Opener::new(kernel, machine, &plan, &setup, &mut sites)?;
-        opener.open_groups()?;
+        let cgroups = open_cgroups(machine, &plan)?;
+        // Last to first, so that the first is the one that stays open.
+        let passes =
+            (0..plan.passes()).rev().map(|pass| opener.open_pass(pass, &sites.tasks, &cgroups));
+        let mut passes = passes.collect::<Result<Vec<_>, _>>()?;
+        passes.reverse();
         // A thread that started meanwhile has inherited the counters only if its parent had them by
         // then. There is no telling, and opening them on it could count it twice.
         let late = match setup.target {
@@ -61,7 +68,7 @@ pub(super) fn open<'m>(
         };
         if late == 0 || began.elapsed() > ATTACH_PATIENCE {
             opener.layout.caveats.extend((late > 0).then_some((Caveat::LateThreads(late), None)));
-            return Ok(opener.finish(&sites));
+            return Ok(opener.finish(passes, cgroups));
         }
     }
 }
@@ -81,20 +88,17 @@ struct Opener<'p, 'm> {
     refusals: Vec<Option<Missing>>,
 }
 
-fn open_cgroups<'p>(
-    machine: &Machine,
-    plan: &'p Plan,
-) -> Result<FxHashMap<&'p str, OwnedFd>, Error> {
+fn open_cgroups(machine: &Machine, plan: &Plan) -> Result<Cgroups, Error> {
     let mut opened = FxHashMap::default();
-    let mut names = plan.events().iter().filter_map(|event| event.cgroup.as_deref()).peekable();
+    let mut names = plan.events().iter().filter_map(|event| event.cgroup.as_ref()).peekable();
     if names.peek().is_some() {
         limits::raise_descriptors();
         let cgroups = machine.cgroups()?;
         for name in names {
             if !opened.contains_key(name) {
                 opened.insert(
-                    name,
-                    cgroups.open(name)?.ok_or_else(|| Error::NoSuchCgroup(name.to_owned()))?,
+                    name.clone(),
+                    cgroups.open(name)?.ok_or_else(|| Error::NoSuchCgroup(name.to_string()))?,
                 );
             }
         }
@@ -158,9 +162,17 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         }
     }
 
-    fn open_groups(&mut self) -> Result<(), Error> {
+    fn open_pass(&mut self, pass: usize, tasks: &[u32], cgroups: &Cgroups) -> Result<Pass, Error> {
+        self.counters.clear();
+        self.open_groups(pass, cgroups)?;
+        let residency = self.open_witnesses(tasks);
+        self.groups.sort_by_key(|group| group.site.cpu);
+        let purposes = self.counters.iter().map(|counter| counter.purpose).collect();
+        Ok(Pass { groups: std::mem::take(&mut self.groups), purposes, residency, readings: None })
+    }
+
+    fn open_groups(&mut self, pass: usize, cgroups: &Cgroups) -> Result<(), Error> {
         let (plan, all_sites) = (self.plan, std::mem::take(&mut self.sites));
-        let cgroups = open_cgroups(self.machine, plan)?;
         let cgroup_of = |group: &Group| {
             plan[group.events[0]].cgroup.as_deref().and_then(|name| cgroups.get(name))
         };
@@ -168,7 +180,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
 
         // Each group is negotiated at its first site, and then opened as agreed at the others.
         let (mut agreed, mut remaining) = (Vec::new(), Vec::new());
-        for group in plan.groups() {
+        for group in plan.groups().iter().filter(|group| group.pass.is_none_or(|own| own == pass)) {
             // A member may be wanted at fewer sites than the rest: a per-package event, for one.
             let widest =
                 group.events.iter().map(|id| &all_sites[id.0]).max_by_key(|sites| sites.len());
@@ -335,11 +347,14 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         }
     }
 
-    fn finish(mut self, target: &Sites<'_>) -> Counters<'m> {
-        let residency = self.open_witnesses(&target.tasks);
+    fn finish(mut self, passes: Vec<Pass>, cgroups: Cgroups) -> Counters<'m> {
         self.describe_rows();
-        self.groups.sort_by_key(|group| group.site.cpu);
-        let widest = self.groups.iter().map(|group| group.members.len()).max().unwrap_or(0);
+        let widest = passes
+            .iter()
+            .flat_map(|pass| &pass.groups)
+            .map(|group| group.members.len())
+            .max()
+            .unwrap_or(0);
         let times = Times::new(&self.layout, self.setup, &self.sites);
         let layout = Arc::new(self.layout);
         Counters {
@@ -348,11 +363,12 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             setup: self.setup.clone(),
             readings: Readings::new(layout.clone()),
             layout,
-            groups: self.groups,
+            cgroups,
+            passes,
+            pass: 0,
             counters: self.counters,
             fallbacks: self.negotiator.fallbacks,
             refusals: self.refusals,
-            residency,
             times,
             watchdog: Default::default(),
             words: vec![0; 3 + widest],

@@ -2,7 +2,7 @@
 
 use pmu_plan::{Source, Tool};
 
-use super::{Absence, Counter, Counters, Purpose, Window};
+use super::{Absence, Counter, Counters, Pass, Purpose, Window};
 use crate::kernel::Sample;
 use crate::{Missing, Readings};
 
@@ -36,18 +36,19 @@ impl Counters<'_> {
     }
 
     fn find_residency(&mut self, window: Window) {
-        if !self.residency.is_needed() {
+        let Pass { groups, residency, .. } = &mut self.passes[self.pass];
+        if !residency.is_needed() {
             return;
         }
-        self.residency.clear();
-        for group in &self.groups {
+        residency.clear();
+        for group in groups.iter() {
             let leader = &self.counters[group.members.start];
             match (group.absence, leader.purpose) {
                 (_, Purpose::Witness(witness)) => {
-                    self.residency.observe_witness(group.site.task, witness, leader.over(window))
+                    residency.observe_witness(group.site.task, witness, leader.over(window))
                 }
                 (Absence::OnHybrid { core_type, expected_share }, _) => {
-                    self.residency.observe(
+                    residency.observe(
                         group.site.task,
                         core_type,
                         expected_share,
@@ -57,13 +58,14 @@ impl Counters<'_> {
                 _ => {}
             }
         }
-        self.residency.settle();
+        residency.settle();
     }
 
     /// Scales each counter on its own, since each has its own times. For now, `residency` sums the
     /// enabled times as the kernel gives them.
     fn add_counters(&mut self, window: Window) {
-        for group in &self.groups {
+        let Pass { groups, residency, .. } = &self.passes[self.pass];
+        for group in groups.iter() {
             for counter in &self.counters[group.members.clone()] {
                 let Purpose::Count { cell, is_level, .. } = counter.purpose else { continue };
                 let (count, raw) = (&mut self.readings.counts[cell], counter.over(window));
@@ -71,7 +73,7 @@ impl Counters<'_> {
                     Absence::Multiplexed => raw,
                     Absence::Harmless => Sample { enabled: raw.running, ..raw },
                     Absence::OnHybrid { core_type, .. } => {
-                        self.residency.correct(group.site.task, core_type, raw)
+                        residency.correct(group.site.task, core_type, raw)
                     }
                 };
                 let value = match () {

@@ -59,6 +59,8 @@ pub struct Outcome<'a> {
     pub exit: Option<Exit>,
     /// The signal that cut the run short, if one did.
     pub interrupted: Option<i32>,
+    /// Whether this was the last of the plan's passes, so that `readings` has every count.
+    pub is_complete: bool,
 }
 
 /// A measurement that can be run any number of times.
@@ -117,6 +119,11 @@ impl<'m> Session<'m> {
         let run =
             Run::new(self.machine, counters, self.timing, &mut self.control, signals, observer);
         let (exit, interrupted) = run.finish(held, &self.setup.target)?;
-        Ok(Outcome { readings: counters.totals(), exit, interrupted })
+        Ok(Outcome {
+            is_complete: counters.is_complete(),
+            readings: counters.totals(),
+            exit,
+            interrupted,
+        })
     }
 }

@@ -203,7 +203,8 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         };
         let positions: FxHashMap<SeriesId, usize> = family.iter().copied().zip(0..).collect();
         let set_of = |metric: &Bound<'s>| {
-            let grouped = metric.grouped && self.resolver.request.metric_options.group;
+            let request = self.resolver.request;
+            let grouped = request.no_multiplex || metric.grouped && request.metric_options.group;
             // Topdown events are shares of one whole, so they are read together even if nothing else is.
             let stays = |&position: &usize| {
                 grouped || matches!(demands[position].counter, Counter::TopdownMetric { .. })

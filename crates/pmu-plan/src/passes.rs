@@ -1,0 +1,89 @@
+//! Dividing groups among several runs, so that none has to wait for a counter.
+
+use pmu_pack::{Capacity, Demand, fits};
+use rustc_hash::FxHashMap;
+
+use crate::resolve::Resolver;
+use crate::{Cohesion, Group, Plan, Probe};
+
+/// A group looks for room in only this many of the latest passes, which keeps the time linear.
+const LOOK_BACK: usize = 64;
+
+impl Resolver<'_, '_> {
+    /// Gives a pass to every group that takes counters.
+    pub(crate) fn assign_passes(&self, plan: &mut Plan, probe: Option<&dyn Probe>) {
+        let mut capacities: FxHashMap<String, Option<Capacity>> = FxHashMap::default();
+        let mut groups = Vec::new();
+        for group in std::mem::take(&mut plan.groups) {
+            let sample =
+                group.events.iter().map(|&id| &plan[id]).find(|event| !event.pmu.is_software());
+            let capacity = sample.and_then(|event| {
+                *capacities
+                    .entry(event.pmu.name.clone())
+                    .or_insert_with(|| self.free_capacity(event, probe))
+            });
+            if group.cohesion == Cohesion::Weak
+                && capacity.is_some_and(|capacity| !fits(capacity, &self.demands(plan, &group, 0)))
+            {
+                let (together, apart) = group.events.split_at(group.topdown.max(1));
+                groups.push(Group { events: together.to_vec(), ..group });
+                groups.extend(apart.iter().map(|&id| Group {
+                    events: vec![id],
+                    topdown: 0,
+                    ..group
+                }));
+            } else {
+                groups.push(group);
+            }
+        }
+        plan.groups = groups;
+
+        // By pass, what each PMU is asked for.
+        let mut loads: Vec<FxHashMap<String, Vec<Demand>>> = Vec::new();
+        for set in sharing_rows(plan) {
+            let mut needs: FxHashMap<&str, (Capacity, Vec<Demand>)> = FxHashMap::default();
+            for group in set.iter().map(|&index| &plan.groups[index]) {
+                if let Some((pmu, Some(capacity))) =
+                    capacities.get_key_value(&plan.pmu_of(group).name)
+                {
+                    needs
+                        .entry(pmu)
+                        .or_insert((*capacity, Vec::new()))
+                        .1
+                        .extend(self.demands(plan, group, 0));
+                }
+            }
+            if needs.is_empty() {
+                continue;
+            }
+            let has_room = |&pass: &usize| {
+                let taken = |pmu: &str| loads[pass].get(pmu).map_or(&[][..], Vec::as_slice);
+                needs.iter().all(|(pmu, (capacity, demands))| {
+                    fits(*capacity, &[taken(pmu), demands].concat())
+                })
+            };
+            let pass = (loads.len().saturating_sub(LOOK_BACK)..loads.len())
+                .find(has_room)
+                .unwrap_or(loads.len());
+            loads.resize_with(loads.len().max(pass + 1), FxHashMap::default);
+            for (pmu, (_, demands)) in needs {
+                loads[pass].entry(pmu.to_owned()).or_default().extend(demands);
+            }
+            set.iter().for_each(|&index| plan.groups[index].pass = Some(pass));
+        }
+    }
+}
+
+/// The groups, in sets that must be in one pass because a row sums their events.
+fn sharing_rows(plan: &Plan) -> Vec<Vec<usize>> {
+    let row_of = plan.rows_by_event();
+    let (mut sets, mut set_of_row) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
+    for (index, group) in plan.groups.iter().enumerate() {
+        let rows = group.events.iter().map(|id| row_of[id.0]);
+        let set = rows.clone().find_map(|row| set_of_row.get(&row).copied()).unwrap_or(sets.len());
+        set_of_row.extend(rows.map(|row| (row, set)));
+        sets.resize_with(sets.len().max(set + 1), Vec::new);
+        sets[set].push(index);
+    }
+    sets
+}
