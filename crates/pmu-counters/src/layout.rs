@@ -29,7 +29,7 @@ pub(crate) struct MetricCell {
     pub(crate) threshold_inputs: Vec<Range<usize>>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Layout {
     pub(crate) plan: Arc<Plan>,
     pub(crate) aggregation: Aggregation,

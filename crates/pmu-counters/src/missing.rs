@@ -66,6 +66,10 @@ pub enum Missing {
     InputElsewhere,
     #[error("the formula divides by zero")]
     Undefined,
+    #[error("this is kept for one thread or a whole process, not for a thread and those it starts")]
+    NotInherited,
+    #[error("only one of the combined counts has this event")]
+    NotInBoth,
 }
 
 fn forbidden(needed: i64) -> &'static str {
@@ -95,6 +99,7 @@ impl Missing {
                 | Evicted
                 | InputElsewhere
                 | Undefined
+                | NotInBoth
         )
     }
 
@@ -162,7 +167,7 @@ impl Missing {
 pub enum Caveat {
     #[error("only user mode is counted, because kernel.perf_event_paranoid is {level}")]
     UserOnly { level: i64 },
-    #[error("this comes from the command's resource usage, because only user mode may be counted")]
+    #[error("this comes from resource usage, because only user mode may be counted")]
     FromUsage,
     #[error(
         "this counts the whole machine, not only the target, because its PMU is shared by many CPUs"

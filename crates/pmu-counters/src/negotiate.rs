@@ -11,7 +11,7 @@ use crate::kernel::{Kernel, Open, Site, Start};
 use crate::sys::limits;
 use crate::{Error, Missing};
 
-const CONTEXT_SWITCHES: u64 = 3;
+pub(crate) const CONTEXT_SWITCHES: u64 = 3;
 const MIGRATIONS: u64 = 4;
 const CGROUP_SWITCHES: u64 = 11;
 
@@ -44,7 +44,7 @@ impl Fallback {
 }
 
 /// Whether an event that leaves out kernel mode would read 0 whatever happened.
-fn happens_only_in_kernel(event: &Event, attr: &Attr) -> bool {
+pub(crate) fn happens_only_in_kernel(event: &Event, attr: &Attr) -> bool {
     // These tracepoints fire with the registers of user mode.
     let in_user_mode = ["syscalls:", "uprobes:", "probe_", "sdt_", "user_events:"];
     match attr.kind {

@@ -15,6 +15,13 @@ impl Counter {
 
 impl Counters<'_> {
     pub(super) fn sum(&mut self, window: Window) -> &Readings {
+        self.sum_counts(window);
+        self.readings.evaluate();
+        &self.readings
+    }
+
+    /// Brings everything but the metrics up to date.
+    pub(super) fn sum_counts(&mut self, window: Window) {
         for (count, refusal) in self.readings.counts.iter_mut().zip(&self.refusals) {
             (count.value, count.enabled, count.running, count.residency) =
                 (refusal.map_or(Ok(0.0), Err), 0, 0, 0.0);
@@ -31,8 +38,6 @@ impl Counters<'_> {
         }
         (self.readings.elapsed, self.readings.usage) =
             (self.times.duration(window), self.times.usage);
-        self.readings.evaluate();
-        &self.readings
     }
 
     fn find_residency(&mut self, window: Window) {

@@ -36,7 +36,7 @@ impl Message {
     }
 }
 
-fn usage_of(raw: &libc::rusage) -> Usage {
+pub(super) fn usage_of(raw: &libc::rusage) -> Usage {
     let time = |time: libc::timeval| {
         Duration::from_micros((time.tv_sec * 1_000_000 + time.tv_usec) as u64)
     };
