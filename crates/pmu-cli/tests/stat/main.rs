@@ -1,0 +1,19 @@
+//! `pmu-cli stat` on the running kernel.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod command;
+mod counts;
+mod drop_in;
+mod layouts;
+mod targets;
+mod time;
+
+/// A command that makes exactly this many `write` calls.
+fn writes(count: u32) -> String {
+    format!("dd if=/dev/zero of=/dev/null bs=1 count={count} status=none")
+}
+
+/// The event that counts them.
+const WRITES: &str = "-e syscalls:sys_enter_write";
