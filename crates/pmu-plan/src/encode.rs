@@ -45,6 +45,14 @@ fn deposit(name: &str, field: Format, value: u64) -> Result<Config, EventErrorKi
     Ok(bits)
 }
 
+/// What a term does to a field that the named event has set.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Overlay {
+    Replace,
+    /// As in perf, which the vendors' formulas are written for.
+    Add,
+}
+
 /// The user's terms, sorted by how they are applied.
 #[derive(Default)]
 struct UserTerms<'t> {
@@ -109,6 +117,7 @@ impl<'a> Sources<'a> {
         unit: &Unit<'a>,
         mut named: Option<(Definition<'a>, Option<Generic>)>,
         terms: &[Term<'_>],
+        overlay: Overlay,
     ) -> Result<Event, Fault> {
         let info = unit.info()?;
         let mut event = Event::new(info.clone(), Source::Unavailable(Unavailable::NoCorePmu));
@@ -161,7 +170,7 @@ impl<'a> Sources<'a> {
             }
             _ => {}
         }
-        user.apply(&mut attr.config);
+        user.apply(&mut attr.config, overlay);
         event.source = Source::Kernel(attr);
         event.generic = generic.filter(|_| user.words.is_empty() && user.fields.is_empty());
         describe(&mut event, definition);
@@ -199,9 +208,13 @@ impl<'t> UserTerms<'t> {
         Ok(true)
     }
 
-    /// Each term replaces the named event's bits. Among the user's own, overlapping terms add up.
-    fn apply(&self, config: &mut Config) {
-        let cleared = self.fields.iter().map(|&(_, field, _)| (field, 0));
+    /// Among the user's own terms, those that overlap add up.
+    fn apply(&self, config: &mut Config, overlay: Overlay) {
+        let cleared = self
+            .fields
+            .iter()
+            .filter(|_| overlay == Overlay::Replace)
+            .map(|&(_, field, _)| (field, 0));
         for (field, value) in
             cleared.chain(self.words.iter().map(|&(word, value)| (Format::whole(word), value)))
         {

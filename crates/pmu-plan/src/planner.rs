@@ -7,6 +7,7 @@ use pmu_format::{Modifiers, Selector};
 use pmu_sysfs::{Machine, PmuKind};
 use rustc_hash::FxHashMap;
 
+use crate::encode::Overlay;
 use crate::resolve::{FixedPmus, Resolver, parse};
 use crate::sources::Sources;
 use crate::{Attr, Cohesion, Error, Event, Group, Plan, Probe, Request, UserBundles, metrics};
@@ -61,6 +62,7 @@ impl<'a> Planner<'a> {
             request,
             core: None,
             for_metric: false,
+            overlay: Overlay::Replace,
         }
     }
 

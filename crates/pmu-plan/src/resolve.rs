@@ -9,6 +9,7 @@ use pmu_format::{
 use pmu_sysfs::{ErrorKind, NamePattern, PmuKind};
 
 use crate::EventErrorKind::*;
+use crate::encode::Overlay;
 use crate::error::Fault;
 use crate::generic::Generic;
 use crate::sources::{Sources, Unit};
@@ -54,6 +55,7 @@ pub(crate) struct Resolver<'s, 'a> {
     pub(crate) core: Option<&'s Unit<'a>>,
     /// A name that a core has means the core alone, and an unknown one needs no suggestions.
     pub(crate) for_metric: bool,
+    pub(crate) overlay: Overlay,
 }
 
 impl<'s, 'a> Resolver<'s, 'a> {
@@ -155,7 +157,11 @@ impl<'s, 'a> Resolver<'s, 'a> {
         let encode = |unit: &Unit<'a>| {
             let definition = self.sources.lookup(unit, name.text)?;
             let known = definition.exists() || generic.is_some();
-            known.then(|| self.sources.encode(unit, Some((definition, generic)), terms)).transpose()
+            known
+                .then(|| {
+                    self.sources.encode(unit, Some((definition, generic)), terms, self.overlay)
+                })
+                .transpose()
         };
         let mut events = Vec::with_capacity(1);
         let mut refusal = self.on_each(self.sources.cores()?, &mut events, encode)?;
@@ -209,7 +215,7 @@ impl<'s, 'a> Resolver<'s, 'a> {
         let plain =
             if self.for_metric && name.text == "cpu_core" { sources.unit("cpu")? } else { None };
         if let Some(unit) = sources.unit(name.text)?.or(plain) {
-            return Ok(vec![sources.encode(unit, None, terms)?]);
+            return Ok(vec![sources.encode(unit, None, terms, self.overlay)?]);
         }
         let mut units = sources.units_of(&machine.pmus_named(name.text)?)?;
         if name.text == "cpu" {
@@ -222,8 +228,9 @@ impl<'s, 'a> Resolver<'s, 'a> {
             units = sources.units_of(&machine.pmus_aliased(name.text)?)?;
         }
         let mut events = Vec::new();
-        let refusal =
-            self.on_each(units, &mut events, |unit| sources.encode(unit, None, terms).map(Some))?;
+        let refusal = self.on_each(units, &mut events, |unit| {
+            sources.encode(unit, None, terms, self.overlay).map(Some)
+        })?;
         if !events.is_empty() {
             return Ok(events);
         }
@@ -258,8 +265,12 @@ impl<'s, 'a> Resolver<'s, 'a> {
             candidates.iter().find(|unit| unit.info().is_ok_and(|info| info.type_id == wanted));
         let word =
             Term { name: "config", value: Some(Value::Number(config)), span: Default::default() };
-        let mut event =
-            self.sources.encode(owner.unwrap_or(&cores[0]), None, &[&[word], terms].concat())?;
+        let mut event = self.sources.encode(
+            owner.unwrap_or(&cores[0]),
+            None,
+            &[&[word], terms].concat(),
+            self.overlay,
+        )?;
         event.attr_mut().into_iter().for_each(|attr| attr.kind = kind);
         Ok(vec![event])
     }

@@ -61,8 +61,7 @@ impl Flags {
         let has_no_verdict = self.output.field_separator.is_some()
             || self.output.json_output && self.is_metric_only();
         request.metric_options.thresholds &= !has_no_verdict && !self.presets.topdown;
-        // The control channel can switch single events, which a shared leader would get in the way of.
-        request.batch_software = request.scope != Scope::Tasks && self.time.control.is_none();
+        request.batch_software = request.scope != Scope::Tasks;
         request.no_multiplex = self.time.no_multiplex;
         Ok(request)
     }

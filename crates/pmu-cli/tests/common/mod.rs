@@ -83,12 +83,10 @@ pub(crate) fn lacks(need: Need) -> bool {
     if is_lacking {
         assert!(std::env::var_os("PMU_REQUIRE_PRIVILEGES").is_none(), "this test needs {need:?}");
         // Unlike `eprintln!`, this is shown even though the test passes.
-        writeln!(
-            std::io::stderr(),
-            "skipped {}: it needs {need:?}",
-            std::thread::current().name().unwrap_or("a test")
-        )
-        .unwrap();
+        let test = std::thread::current().name().unwrap_or("a test").to_owned();
+        std::io::stderr()
+            .write_all(format!("skipped {test}: it needs {need:?}\n").as_bytes())
+            .unwrap();
     }
     is_lacking
 }

@@ -1,5 +1,6 @@
 //! A plan's counters, open on a target.
 
+mod counter;
 mod open;
 mod passes;
 mod residency;
@@ -12,31 +13,27 @@ use std::ops::Range;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use pmu_plan::{EventId, Plan};
+use pmu_plan::Plan;
 use pmu_sysfs::Machine;
 use rustc_hash::FxHashMap;
-use rustix::io::Errno;
 
+use self::counter::{Counter, Purpose, read_group};
 use self::passes::Pass;
-use self::residency::Witness;
 use self::times::Times;
 use crate::affinity::Pin;
-use crate::kernel::{Kernel, Sample, Site, Start};
+use crate::kernel::{Kernel, Site, Start};
 use crate::layout::Layout;
 use crate::negotiate::Fallback;
 use crate::sys::perf::Linux;
 use crate::{Error, Exit, Held, Missing, Readings, Setup};
 
-/// A child's copy of a group differs from the group only while it forks or exits.
-const GROUP_READ_TRIES: usize = 1000;
-
-/// A growing value as it is now, and as it was at the bounds of the windows.
+/// A value that grows from zero in each run, as it is now, and as it was at the bounds of the windows.
 #[derive(Clone, Copy, Debug, Default)]
 struct Marks<T> {
     now: T,
     last_read: T,
     read_before: T,
-    run_start: T,
+    
 }
 
 /// The stretch of time that readings cover. It ends at the last read.
@@ -46,43 +43,14 @@ enum Window {
     Run,
 }
 
-impl<T: Copy> Marks<T> {
+impl<T: Copy + Default> Marks<T> {
     fn end_interval(&mut self) {
         (self.read_before, self.last_read) = (self.last_read, self.now);
     }
 
     fn bounds(&self, window: Window) -> (T, T) {
-        (if window == Window::Run { self.run_start } else { self.read_before }, self.last_read)
+        (if window == Window::Run { T::default() } else { self.read_before }, self.last_read)
     }
-}
-
-/// What a counter is for.
-#[derive(Clone, Copy)]
-enum Purpose {
-    Count {
-        event: EventId,
-        cell: usize,
-        is_level: bool,
-    },
-    /// It keeps its place in a group at a site where another counter already counts the same.
-    Passenger(EventId),
-    Witness(Witness),
-}
-
-impl Purpose {
-    fn event(self) -> Option<EventId> {
-        match self {
-            Self::Count { event, .. } | Self::Passenger(event) => Some(event),
-            Self::Witness(_) => None,
-        }
-    }
-}
-
-struct Counter {
-    fd: OwnedFd,
-    purpose: Purpose,
-    marks: Marks<Sample>,
-    lost: Option<Missing>,
 }
 
 /// What the time for which a group was enabled but not running means.
@@ -105,7 +73,7 @@ struct OpenGroup {
     absence: Absence,
 }
 
-/// The counters of a plan, open on a target. They start disabled, unless the target is a command.
+/// The counters of a plan, open on a target. They count nothing until they are started.
 pub struct Counters<'m> {
     machine: &'m Machine,
     kernel: &'m dyn Kernel,
@@ -158,55 +126,67 @@ impl<'m> Counters<'m> {
         }
     }
 
-    fn switch(&mut self, on: bool, chosen: impl Fn(&OpenGroup) -> bool) {
-        self.for_each_group(|kernel, group, members, _| {
-            if chosen(group)
-                && let Err(errno) = kernel.switch(members[0].fd.as_fd(), on)
-            {
+    /// Starts or stops wanting what the `chosen` counters count. With `is_fresh`, those on a command
+    /// have counted nothing yet.
+    fn switch(&mut self, on: bool, is_fresh: bool, chosen: impl Fn(&OpenGroup, &Counter) -> bool) {
+        self.for_each_group(|kernel, group, members, words| {
+            let changes = |member: &Counter| member.is_wanted != on && chosen(group, member);
+            if !members.iter().any(changes) {
+                return;
+            }
+            let was_idle = members.iter().all(|member| !member.is_wanted);
+            let will_idle =
+                !on && members.iter().all(|member| !member.is_wanted || changes(member));
+            let is_switched = group.start == Start::WhenEnabled && (was_idle || will_idle);
+            if is_switched && let Err(errno) = kernel.switch(members[0].fd.as_fd(), on) {
                 members
                     .iter_mut()
                     .for_each(|member| member.lost = Some(Missing::Os(errno.raw_os_error())));
             }
+            let stood_still = was_idle && (is_switched || is_fresh && group.start == Start::OnExec);
+            if !stood_still {
+                read_group(kernel, members, group.read_as_group, words);
+            }
+            members
+                .iter_mut()
+                .filter(|member| chosen(group, member))
+                .for_each(|member| member.is_wanted = on);
         });
     }
 
-    /// Starts a run. Counters on a [`Target::Command`] wait for its `exec`; the others start now.
+    /// Starts a run. A command must still be held.
     pub fn start(&mut self) {
-        self.switch(true, |group| group.start == Start::WhenEnabled);
+        self.switch(true, true, |_, _| true);
         self.times.switch(self.machine, true);
     }
 
     /// Starts or resumes counting.
     pub fn enable(&mut self) {
-        self.switch(true, |_| true);
+        self.switch(true, false, |_, _| true);
         self.times.switch(self.machine, true);
     }
 
     /// Pauses counting.
     pub fn disable(&mut self) {
         self.times.switch(self.machine, false);
-        self.switch(false, |_| true);
+        self.switch(false, false, |_, _| true);
     }
 
     /// Enables or disables the rows called `name`, and says whether there are any.
     pub fn switch_event(&mut self, name: &str, on: bool) -> bool {
-        let (layout, mut found) = (&self.layout, false);
-        for counter in &self.counters {
-            let Purpose::Count { event, .. } = counter.purpose else { continue };
-            let row = &layout.plan[layout.row_of[event.0]];
-            if row.name == name || *row.spec == *name {
-                found |= self.kernel.switch(counter.fd.as_fd(), on).is_ok();
-            }
-        }
-        found
+        let layout = self.layout.clone();
+        let is_named = |row: &pmu_plan::Row| row.name == name || *row.spec == *name;
+        let is_chosen = |id: pmu_plan::EventId| is_named(&layout.plan[layout.row_of[id.0]]);
+        // A witness is needed for as long as any event is.
+        self.switch(on, false, |_, counter| counter.purpose.event().map_or(on, is_chosen));
+        layout.plan.rows().iter().any(is_named)
     }
 
     /// Ends a run. `exit` is how the command ended, if there was one.
     pub fn stop(&mut self, exit: Option<&Exit>) {
-        let has_exited = self.setup.target.command().and(exit);
-        self.times.stop(self.machine, has_exited.map(|exit| exit.usage));
-        // Counters on a command stop by themselves when it exits.
-        self.switch(false, |group| has_exited.is_none() || group.site.task.is_none());
+        let usage = self.setup.target.command().and(exit).map(|exit| exit.usage);
+        self.times.stop(self.machine, usage);
+        self.switch(false, false, |_, _| true);
     }
 
     /// Counts one whole run of a command, and reads the counters.
@@ -222,10 +202,8 @@ impl<'m> Counters<'m> {
     pub fn read(&mut self) -> &Readings {
         self.times.read(self.machine);
         self.for_each_group(|kernel, group, members, words| {
-            let mut done = 0;
-            while done < members.len() {
-                // A group that has been broken up, as when its CPU goes offline, reads one member at a time.
-                done += read_members(kernel, &mut members[done..], group.read_as_group, words);
+            if members.iter().any(|member| member.is_wanted) {
+                read_group(kernel, members, group.read_as_group, words);
             }
             members.iter_mut().for_each(|member| member.marks.end_interval());
         });
@@ -256,41 +234,4 @@ impl<'m> Counters<'m> {
     pub(crate) fn sample_times(&mut self) {
         self.times.sample(self.machine);
     }
-}
-
-/// Reads the first of `members`, and returns how many of them that gave values for.
-fn read_members(
-    kernel: &dyn Kernel,
-    members: &mut [Counter],
-    as_group: bool,
-    words: &mut [u64],
-) -> usize {
-    let mut attempts = (0..GROUP_READ_TRIES).map(|attempt| {
-        if attempt > 0 {
-            std::thread::yield_now();
-        }
-        kernel.read(members[0].fd.as_fd(), words)
-    });
-    let result = attempts.find(|result| *result != Err(Errno::CHILD)).unwrap_or(Err(Errno::CHILD));
-    let (enabled, running, values) = match result.map(|count| &words[..count]) {
-        Ok([_, enabled, running, values @ ..])
-            if as_group && (1..=members.len()).contains(&values.len()) =>
-        {
-            (enabled, running, values)
-        }
-        Ok([value, enabled, running]) if !as_group => {
-            (enabled, running, std::slice::from_ref(value))
-        }
-        failed => {
-            let why =
-                failed.map_or_else(|errno| Missing::Os(errno.raw_os_error()), |_| Missing::Evicted);
-            let affected = if as_group { members.len() } else { 1 };
-            members[..affected].iter_mut().for_each(|member| member.lost = Some(why));
-            return affected;
-        }
-    };
-    for (member, &value) in members.iter_mut().zip(values) {
-        member.marks.now = Sample { value, enabled: *enabled, running: *running };
-    }
-    values.len()
 }

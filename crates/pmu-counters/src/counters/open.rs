@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::residency::Residency;
 use super::times::Times;
-use super::{Absence, Counter, Counters, Marks, OpenGroup, Pass, Purpose};
+use super::{Absence, Counter, Counters, OpenGroup, Pass, Purpose};
 use crate::affinity::Pin;
 use crate::diagnose::Diagnosis;
 use crate::kernel::{Kernel, Site, Start};
@@ -149,11 +149,14 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
     }
 
     fn at<'c>(&self, site: Site, members: usize, cgroup: Option<&'c OwnedFd>) -> Where<'c> {
-        let on_exec = site.task.is_some() && matches!(self.setup.target, Target::Command(_));
         Where {
             site,
             cgroup: cgroup.map(AsFd::as_fd),
-            start: if on_exec { Start::OnExec } else { Start::WhenEnabled },
+            start: match (site.task, self.setup.target.command()) {
+                (None, _) => Start::WhenEnabled,
+                (_, Some(_)) => Start::OnExec,
+                _ => Start::Now,
+            },
             inherit: self.setup.inherit && site.task.is_some(),
             // A running task may fork while its group is half open, and the kernel then refuses to
             // read the group for as long as that child lives.
@@ -261,7 +264,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                 },
                 false => Purpose::Passenger(event),
             };
-            self.counters.push(Counter { fd, purpose, marks: Marks::default(), lost: None });
+            self.counters.push(Counter::new(fd, purpose));
         }
         self.groups.push(OpenGroup {
             members: first..self.counters.len(),
@@ -282,12 +285,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             // Without a witness, the time on each core type is estimated from the other counters.
             if let Ok(fd) = open_counter(self.kernel, &witness.attr(self.plan), at, None) {
                 let members = self.counters.len()..self.counters.len() + 1;
-                self.counters.push(Counter {
-                    fd,
-                    purpose: Purpose::Witness(witness),
-                    marks: Marks::default(),
-                    lost: None,
-                });
+                self.counters.push(Counter::new(fd, Purpose::Witness(witness)));
                 self.groups.push(OpenGroup {
                     members,
                     site: at.site,

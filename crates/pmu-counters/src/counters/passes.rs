@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use pmu_plan::RowId;
 
 use super::residency::Residency;
-use super::{Counter, Counters, Marks, OpenGroup, Purpose, Window};
+use super::{Counter, Counters, OpenGroup, Purpose, Window};
 use crate::negotiate::{Where, apply_filter, open_counter};
 use crate::{Error, Readings, Target};
 
@@ -46,7 +46,7 @@ impl Counters<'_> {
         if self.passes.len() > 1 || self.setup.target.command().is_some() {
             return self.reopen();
         }
-        self.counters.iter_mut().for_each(|counter| counter.marks.run_start = counter.marks.now);
+        self.counters.iter_mut().for_each(|counter| counter.marks = Default::default());
         Ok(())
     }
 
@@ -85,7 +85,7 @@ impl Counters<'_> {
                 let fd = open_counter(self.kernel, &attr.unwrap_or_default(), at, leader)
                     .map_err(Error::during("reopen a counter"))?;
                 event.map(|(event, _)| apply_filter(self.kernel, event, &fd)).transpose()?;
-                self.counters.push(Counter { fd, purpose, marks: Marks::default(), lost: None });
+                self.counters.push(Counter::new(fd, purpose));
             }
         }
         pass.groups.sort_by_key(|group| group.site.cpu);

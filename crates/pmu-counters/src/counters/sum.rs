@@ -2,16 +2,9 @@
 
 use pmu_plan::{Source, Tool};
 
-use super::{Absence, Counter, Counters, Pass, Purpose, Window};
+use super::{Absence, Counters, Pass, Purpose, Window};
 use crate::kernel::Sample;
 use crate::{Missing, Readings};
-
-impl Counter {
-    fn over(&self, window: Window) -> Sample {
-        let (start, end) = self.marks.bounds(window);
-        end.since(start)
-    }
-}
 
 impl Counters<'_> {
     pub(super) fn sum(&mut self, window: Window) -> &Readings {
@@ -82,7 +75,7 @@ impl Counters<'_> {
                     }
                 };
                 let value = match () {
-                    () if is_level => counter.marks.now.value,
+                    () if is_level => counter.raw.value,
                     () if self.setup.scale => sample.scaled(),
                     () => sample.value,
                 };

@@ -9,6 +9,7 @@ use pmu_sysfs::{CpuSet, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::books::{Answers, Chapter, Role, Text, Wanted};
+use crate::encode::Overlay;
 use crate::generic::Generic;
 use crate::resolve::Resolver;
 use crate::series::Series;
@@ -95,6 +96,8 @@ impl<'s, 'a> Binder<'s, 'a> {
         let whole_machine = self.resolver;
         for chapter in chapters.iter().filter(|chapter| !chapter.wanted.is_empty()) {
             self.resolver.core = chapter.core.or(whole_machine.core);
+            self.resolver.overlay =
+                if chapter.book.own.is_empty() { Overlay::Add } else { Overlay::Replace };
             self.resolved.clear();
             let mut answers =
                 Answers { resolver: self.resolver, book: &chapter.book, damage: None };
