@@ -1,7 +1,9 @@
 //! Development tasks: `cargo xtask --help`. Each has a module with its `Args` and a `run`.
 
+mod bench;
 mod check_bundles;
 mod check_corpus;
+mod check_perf;
 mod gen_events;
 mod import_events;
 
@@ -13,7 +15,9 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    Bench(bench::Args),
     CheckBundles(check_bundles::Args),
+    CheckPerf(check_perf::Args),
     CheckCorpus(check_corpus::Args),
     GenEvents(gen_events::Args),
     ImportEvents(import_events::Args),
@@ -21,6 +25,8 @@ enum Task {
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
+        Task::Bench(args) => bench::run(&args),
+        Task::CheckPerf(args) => check_perf::run(&args),
         Task::CheckBundles(args) => check_bundles::run(&args),
         Task::CheckCorpus(args) => check_corpus::run(&args),
         Task::GenEvents(args) => gen_events::run(&args),

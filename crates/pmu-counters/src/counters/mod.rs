@@ -33,7 +33,6 @@ struct Marks<T> {
     now: T,
     last_read: T,
     read_before: T,
-    
 }
 
 /// The stretch of time that readings cover. It ends at the last read.

@@ -1,0 +1,122 @@
+//! `cargo xtask bench`: races the release binary against perf, and prints ratios.
+
+mod cases;
+mod machines;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+
+use self::cases::{Case, Measure};
+
+/// Race the release binary against the perf that $PERF names.
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Run only the cases whose name holds this.
+    filter: Option<String>,
+    /// The binary, instead of building it.
+    #[arg(long)]
+    cli: Option<PathBuf>,
+    /// A kernel tree or tarball to import, for the cases with vendors' metrics.
+    #[arg(long)]
+    corpus: Option<PathBuf>,
+    /// A program that only opens four software counters, runs its arguments and reads the counters.
+    #[arg(long)]
+    floor: Option<PathBuf>,
+    /// About how many seconds to spend on a case.
+    #[arg(long, default_value_t = 2.0)]
+    seconds: f64,
+}
+
+const FEWEST_ROUNDS: usize = 3;
+
+pub(crate) fn run(args: &Args) -> Result<()> {
+    let perf = std::env::var("PERF").context("set PERF to the perf to race")?;
+    if args.cli.is_none() {
+        ensure!(
+            Command::new(env!("CARGO"))
+                .args(["build", "--release", "-p", "pmu-cli"])
+                .status()?
+                .success(),
+            "the build failed"
+        );
+    }
+    let cli = args.cli.clone().unwrap_or_else(|| crate::workspace("target/release/pmu-cli"));
+    let scratch = tempfile::tempdir()?;
+    let field = cases::Field::new(&cli, &perf, args, scratch.path())?;
+    println!("| Case | pmu-cli | Peer | Its time | Ratio |\n|---|--:|---|--:|--:|");
+    for case in field
+        .cases()
+        .into_iter()
+        .filter(|case| args.filter.as_ref().is_none_or(|filter| case.name.contains(filter)))
+    {
+        machines::add_idle_threads(case.threads)?;
+        let times = race(&case, Duration::from_secs_f64(args.seconds))
+            .with_context(|| case.name.clone())?;
+        let peer = match (&case.peer, times.get(1)) {
+            (Some((name, _)), Some(time)) => {
+                format!("{name} | {} | {:.2}x", milliseconds(*time), time / times[0])
+            }
+            _ => " | | ".to_owned(),
+        };
+        println!("| {} | {} | {peer} |", case.name, milliseconds(times[0]));
+    }
+    Ok(())
+}
+
+fn milliseconds(seconds: f64) -> String {
+    format!("{:.*} ms", if seconds < 0.01 { 2 } else { usize::from(seconds < 0.1) }, seconds * 1e3)
+}
+
+/// The median seconds of each contestant. They take turns, so that drift hits both alike.
+fn race(case: &Case, budget: Duration) -> Result<Vec<f64>> {
+    let commands: Vec<_> =
+        std::iter::once(&case.ours).chain(case.peer.as_ref().map(|(_, words)| words)).collect();
+    let (mut samples, start) = (vec![Vec::new(); commands.len()], Instant::now());
+    while samples[0].len() < FEWEST_ROUNDS || start.elapsed() < budget {
+        for (words, samples) in commands.iter().zip(&mut samples) {
+            samples.push(measure(case, words)?);
+        }
+    }
+    samples.iter_mut().for_each(|samples| samples.sort_by(f64::total_cmp));
+    Ok(samples.iter().map(|samples| samples[samples.len() / 2]).collect())
+}
+
+fn measure(case: &Case, words: &[String]) -> Result<f64> {
+    let mut command = Command::new(&words[0]);
+    // Cargo's library path would make the dynamic loader search more folders.
+    command
+        .args(&words[1..])
+        .env_remove("LD_LIBRARY_PATH")
+        .env("LC_ALL", "C")
+        .envs(case.environment.iter().cloned());
+    match case.measure {
+        Measure::WallTime => {
+            let start = Instant::now();
+            let status = command.stdout(Stdio::null()).stderr(Stdio::null()).status()?;
+            ensure!(status.success(), "{} ended with {status}", words[0]);
+            Ok(start.elapsed().as_secs_f64())
+        }
+        Measure::CpuTime => {
+            let null = Some(std::sync::Arc::new(std::fs::File::create("/dev/null")?));
+            let exit = pmu_counters::Command::new(words)?
+                .redirect([None, null.clone(), null])
+                .hold()?
+                .release()
+                .wait()?;
+            ensure!(exit.status.success(), "{} ended with {}", words[0], exit.status);
+            Ok((exit.usage.user + exit.usage.system).as_secs_f64())
+        }
+        Measure::Reported(label) => {
+            let text = String::from_utf8(command.output()?.stdout)?;
+            let microseconds =
+                text.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
+            Ok(microseconds
+                .with_context(|| format!("{} did not print '{label}'", words[0]))?
+                .parse::<f64>()?
+                / 1e6)
+        }
+    }
+}
