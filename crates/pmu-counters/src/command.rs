@@ -16,7 +16,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use zerocopy::IntoBytes;
 
 use crate::Error;
-use crate::sys::process::{Message, Preparation, fork_held, reap};
+use crate::sys::process::{Launch, Message, Preparation, reap, start_held};
 
 /// How long a command has to exit after it was asked to, before it is killed.
 pub(crate) const GRACE: Duration = Duration::from_secs(3);
@@ -24,7 +24,7 @@ pub(crate) const GRACE: Duration = Duration::from_secs(3);
 /// A program and its arguments. It gets this process's environment, descriptors, limits and signal state.
 #[derive(Clone, Debug)]
 pub struct Command {
-    arguments: Vec<CString>,
+    arguments: Arc<[CString]>,
     default_sigpipe: bool,
     standard: [Option<Arc<File>>; 3],
 }
@@ -65,7 +65,7 @@ impl Command {
     /// The program, which is looked up on `PATH`, and then its arguments.
     pub fn new(words: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self, Error> {
         let arguments = words.into_iter().map(|word| CString::new(word.as_ref().as_bytes()));
-        match arguments.collect::<Result<Vec<_>, _>>() {
+        match arguments.collect::<Result<Arc<[_]>, _>>() {
             Ok(arguments) if !arguments.is_empty() => {
                 Ok(Self { arguments, default_sigpipe: true, standard: Default::default() })
             }
@@ -88,12 +88,25 @@ impl Command {
 
     /// Starts a process that waits, just before it becomes the command.
     pub fn hold(&self) -> Result<Held, Error> {
+        self.hold_sharing(false)
+    }
+
+    /// With `share_memory`, the caller must go to sleep when it has released the process.
+    pub(crate) fn hold_sharing(&self, share_memory: bool) -> Result<Held, Error> {
         let standard = self.standard.each_ref().map(|file| file.as_ref().map(|file| file.as_fd()));
-        let preparation = Preparation { default_sigpipe: self.default_sigpipe, standard };
-        let (pid, socket) =
-            fork_held(&self.arguments, &preparation).map_err(Error::during("start a process"))?;
+        let preparation =
+            Preparation { default_sigpipe: self.default_sigpipe, share_memory, standard };
+        let (pid, socket, launch) =
+            start_held(&self.arguments, &preparation).map_err(Error::during("start a process"))?;
         let program = self.arguments[0].to_string_lossy().into_owned();
-        Ok(Held(Child { pid, socket, program, is_reaped: false, family: Vec::new() }))
+        Ok(Held(Child {
+            pid,
+            socket,
+            program,
+            is_reaped: false,
+            family: Vec::new(),
+            _launch: launch,
+        }))
     }
 }
 
@@ -124,6 +137,7 @@ pub struct Child {
     is_reaped: bool,
     /// Its descendants when it was asked to stop.
     family: Vec<u32>,
+    _launch: Launch,
 }
 
 impl Child {

@@ -55,7 +55,7 @@ impl Subcommand for Flags {
             .then(|| Command::new(&self.command))
             .transpose()?
             .map(Command::inherit_sigpipe);
-        (session.timing, session.control) = (self.timing(), control);
+        (session.timing, session.control, session.quick_start) = (self.timing(), control, true);
         let status =
             Runs::new(&self, &host.machine, &signals, &mut output).all(&mut session, passes)?;
         output.finish();

@@ -78,6 +78,9 @@ pub struct Session<'m> {
     pub timing: Timing,
     /// The control channel.
     pub control: Option<Control>,
+    /// Start the command without copying this process, which saves a fifth of a short run. The kernel
+    /// then reports a [`Usage::peak_memory`](crate::Usage) of at least this process's own.
+    pub quick_start: bool,
 }
 
 impl<'m> Session<'m> {
@@ -91,6 +94,7 @@ impl<'m> Session<'m> {
             command: None,
             timing: Timing::default(),
             control: None,
+            quick_start: false,
         }
     }
 
@@ -100,7 +104,11 @@ impl<'m> Session<'m> {
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Outcome<'_>, Error> {
-        let held = self.command.as_ref().map(Command::hold).transpose()?;
+        let held = self
+            .command
+            .as_ref()
+            .map(|command| command.hold_sharing(self.quick_start))
+            .transpose()?;
         let pid = held.as_ref().map(crate::Held::id);
         if self.setup.target.command().is_some() {
             let pid = pid.ok_or(Error::Setup("the target is a command, but there is none"))?;

@@ -1,21 +1,27 @@
 //! A child that waits before `exec`, so that counters can be attached to it first.
 //!
-//! Contract: between `fork` and `exec` the child makes only system calls, on memory prepared before
-//! the `fork`. It allocates nothing and never returns.
+//! Contract: between `clone` and `exec` the child makes only system calls, on memory that was
+//! prepared before and that its [`Launch`] keeps. It allocates nothing, runs no signal handler and
+//! never returns. If it shares its parent's memory it also shares the `errno` of the parent's thread.
+//! It writes that only in `execvp`, when the parent has released it and goes straight to sleep.
 
-use std::ffi::CString;
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::io;
-use std::mem::zeroed;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::mem::{MaybeUninit, zeroed};
+use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
+use std::sync::Arc;
 use std::time::Duration;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{checked, limits, signals};
 use crate::Usage;
+
+/// Enough for `execvp`, apart from the copy of the arguments that it makes for a script.
+const STACK_BYTES: usize = 32 << 10;
 
 /// What the child tells its parent: once just before `exec`, and again if that fails.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
@@ -51,48 +57,96 @@ pub(super) fn usage_of(raw: &libc::rusage) -> Usage {
 /// How the child differs from this process.
 pub(crate) struct Preparation<'a> {
     pub(crate) default_sigpipe: bool,
+    /// It runs in this process's memory until `exec`, instead of in a copy.
+    pub(crate) share_memory: bool,
     /// Replacements for its standard input, output and error.
     pub(crate) standard: [Option<BorrowedFd<'a>>; 3],
 }
 
-/// Forks a child that runs `arguments` when a byte arrives on the returned socket, and exits if the
+struct Orders {
+    /// Into `_arguments`, and then null.
+    pointers: Vec<*const c_char>,
+    _arguments: Arc<[CString]>,
+    default_sigpipe: bool,
+    standard: [Option<RawFd>; 3],
+    parents_socket: RawFd,
+    socket: RawFd,
+    mask: libc::sigset_t,
+}
+
+/// The memory that a held child runs on. It must be kept until the child has been reaped.
+pub(crate) struct Launch {
+    _orders: Arc<Orders>,
+    _stack: Box<[MaybeUninit<u128>]>,
+}
+
+// SAFETY: the pointers lead into immutable memory that the same value owns.
+unsafe impl Send for Orders {}
+// SAFETY: as above.
+unsafe impl Sync for Orders {}
+
+impl std::fmt::Debug for Launch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Launch")
+    }
+}
+
+/// Starts a child that runs `arguments` when a byte arrives on the returned socket, and exits if the
 /// socket closes first. There must be at least one argument.
-pub(crate) fn fork_held(
-    arguments: &[CString],
+pub(crate) fn start_held(
+    arguments: &Arc<[CString]>,
     preparation: &Preparation<'_>,
-) -> io::Result<(u32, UnixStream)> {
-    let pointers: Vec<_> =
-        arguments.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+) -> io::Result<(u32, UnixStream, Launch)> {
     let (ours, theirs) = UnixStream::pair()?;
-    // SAFETY: the child keeps the module's contract.
-    let pid = checked(unsafe { libc::fork() })?;
-    if pid != 0 {
-        return Ok((pid.cast_unsigned(), ours));
-    }
-    drop(ours);
-    limits::restore();
-    if preparation.default_sigpipe {
-        signals::set_ignored(libc::SIGPIPE, false);
-    }
-    // SAFETY: `pointers` ends in null, and the others point into `arguments`. All zeroes is a valid
-    // `rusage`. Descriptors 0 to 2 belong to no Rust value.
+    let mut stack = Box::new_uninit_slice(STACK_BYTES / size_of::<u128>() + arguments.len());
+    let flags = libc::SIGCHLD | if preparation.share_memory { libc::CLONE_VM } else { 0 };
+    signals::with_all_blocked(|mask| {
+        let orders = Arc::new(Orders {
+            pointers: arguments
+                .iter()
+                .map(|word| word.as_ptr())
+                .chain([std::ptr::null()])
+                .collect(),
+            _arguments: arguments.clone(),
+            default_sigpipe: preparation.default_sigpipe,
+            standard: preparation.standard.map(|fd| fd.map(|fd| fd.as_raw_fd())),
+            parents_socket: ours.as_raw_fd(),
+            socket: theirs.as_raw_fd(),
+            mask,
+        });
+        let (top, argument) =
+            (stack.as_mut_ptr_range().end.cast(), Arc::as_ptr(&orders).cast_mut().cast());
+        // SAFETY: the child keeps the module's contract, and has the stack to itself.
+        let pid = checked(unsafe { libc::clone(become_command, top, flags, argument) })?;
+        Ok((pid.cast_unsigned(), ours, Launch { _orders: orders, _stack: stack }))
+    })
+}
+
+extern "C" fn become_command(orders: *mut c_void) -> c_int {
+    // SAFETY: the `Launch` keeps the orders, whose descriptors are open in this process's own table.
+    // `pointers` ends in null. All zeroes is a valid `rusage`.
     unsafe {
-        for (source, target) in preparation.standard.iter().zip(0..) {
-            source.map(|source| libc::dup2(source.as_raw_fd(), target));
+        let orders = &*orders.cast::<Orders>();
+        let socket = BorrowedFd::borrow_raw(orders.socket);
+        rustix::io::close(orders.parents_socket);
+        limits::restore();
+        signals::forget_handlers(orders.default_sigpipe);
+        for (source, target) in orders.standard.iter().zip(0..) {
+            source.map(|source| libc::dup2(source, target));
         }
-        if rustix::io::retry_on_intr(|| rustix::io::read(&theirs, &mut [0])) == Ok(1) {
-            signals::restore();
+        if rustix::io::retry_on_intr(|| rustix::io::read(socket, &mut [0])) == Ok(1) {
+            signals::restore(&orders.mask);
             let mut raw = zeroed();
             libc::getrusage(libc::RUSAGE_SELF, &raw mut raw);
             let Usage { user, system, context_switches: switches, .. } = usage_of(&raw);
             let (user_micros, system_micros) = (user.as_micros() as u64, system.as_micros() as u64);
             let _ = rustix::io::write(
-                &theirs,
+                socket,
                 Message { errno: 0, user_micros, system_micros, switches }.as_bytes(),
             );
-            libc::execvp(pointers[0], pointers.as_ptr());
+            libc::execvp(orders.pointers[0], orders.pointers.as_ptr());
             let errno = io::Error::last_os_error().raw_os_error().unwrap_or(libc::ENOEXEC).into();
-            let _ = rustix::io::write(&theirs, Message { errno, ..Message::default() }.as_bytes());
+            let _ = rustix::io::write(socket, Message { errno, ..Message::default() }.as_bytes());
         }
         libc::_exit(127)
     }

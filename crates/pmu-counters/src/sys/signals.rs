@@ -6,7 +6,7 @@
 use std::io;
 use std::mem::zeroed;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::sync::OnceLock;
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ, c_int, sigset_t};
@@ -42,30 +42,62 @@ fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
     }
 }
 
-pub(crate) fn is_ignored(signal: c_int) -> bool {
+fn disposition(signal: c_int) -> libc::sighandler_t {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it.
     unsafe {
         let mut action: libc::sigaction = zeroed();
         libc::sigaction(signal, null(), &raw mut action);
-        action.sa_sigaction == libc::SIG_IGN
+        action.sa_sigaction
     }
 }
 
-/// Safe to call between `fork` and `exec`.
-pub(super) fn set_ignored(signal: c_int, ignored: bool) {
+pub(crate) fn is_ignored(signal: c_int) -> bool {
+    disposition(signal) == libc::SIG_IGN
+}
+
+fn set_ignored(signal: c_int, ignored: bool) {
     // SAFETY: neither disposition runs any code.
     unsafe { libc::signal(signal, if ignored { libc::SIG_IGN } else { libc::SIG_DFL }) };
 }
 
-/// Safe to call between `fork` and `exec`.
-pub(super) fn restore() {
-    if let Some((mask, ignored_children)) = ORIGINAL.get() {
-        if *ignored_children {
-            set_ignored(SIGCHLD, true);
+/// Returns the mask that there was before.
+fn change_mask(how: c_int, mask: &sigset_t) -> sigset_t {
+    let mut before = set_of([]);
+    // SAFETY: both sets are initialised.
+    unsafe { libc::pthread_sigmask(how, mask, &raw mut before) };
+    before
+}
+
+/// The signals that a program can handle. The C library keeps those in between for itself.
+fn all_signals() -> impl Iterator<Item = c_int> {
+    (1..=libc::SIGSYS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
+}
+
+/// Calls `work` with the thread's usual mask, while no signal can arrive.
+pub(super) fn with_all_blocked<T>(work: impl FnOnce(sigset_t) -> T) -> T {
+    let usual = change_mask(libc::SIG_BLOCK, &set_of(all_signals()));
+    let result = work(usual);
+    change_mask(libc::SIG_SETMASK, &usual);
+    result
+}
+
+/// For a new child: does now what `exec` would do to the handlers that it inherited.
+pub(super) fn forget_handlers(default_sigpipe: bool) {
+    for signal in all_signals() {
+        if ![libc::SIG_DFL, libc::SIG_IGN].contains(&disposition(signal))
+            || default_sigpipe && signal == SIGPIPE
+        {
+            set_ignored(signal, false);
         }
-        // SAFETY: `mask` was filled by the kernel.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, mask, null_mut()) };
     }
+}
+
+/// For a new child: the state from before [`Signals::catch`], or else the mask `usual`.
+pub(super) fn restore(usual: &sigset_t) {
+    if ORIGINAL.get().is_some_and(|&(_, ignored_children)| ignored_children) {
+        set_ignored(SIGCHLD, true);
+    }
+    change_mask(libc::SIG_SETMASK, ORIGINAL.get().map_or(usual, |(mask, _)| mask));
 }
 
 impl Signals {
@@ -82,10 +114,9 @@ impl Signals {
         if ignored_children {
             set_ignored(SIGCHLD, false);
         }
-        let mut before = set_of([]);
-        // SAFETY: the sets are initialised, and `signalfd` returns a new descriptor.
+        let before = change_mask(libc::SIG_BLOCK, &blocked);
+        // SAFETY: the set is initialised, and `signalfd` returns a new descriptor.
         let fd = unsafe {
-            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut before);
             let fd = libc::signalfd(-1, &raw const awaited, libc::SFD_CLOEXEC | libc::SFD_NONBLOCK);
             checked(fd).map(|fd| OwnedFd::from_raw_fd(fd))
         };
