@@ -29,6 +29,7 @@ const fn entry<S: Subcommand>(name: &'static str) -> Entry {
 
 const SUBCOMMANDS: &[Entry] = &[
     entry::<stat::Flags>("stat"),
+    entry::<crate::list::Flags>("list"),
     entry::<encode::Flags>("encode"),
     entry::<crate::catalog::Flags>("catalog"),
     entry::<bench::Flags>("bench"),

@@ -11,6 +11,7 @@ mod cli;
 mod encode;
 mod flags;
 mod host;
+mod list;
 mod stat;
 mod sys;
 

@@ -31,6 +31,9 @@ pub enum Error {
         /// Whether the vendor's metrics have been imported.
         imported: bool,
     },
+    /// No table is for the CPU that was named.
+    #[error(transparent)]
+    UnknownModel(#[from] crate::UnknownModel),
     /// A formula cannot be compiled.
     #[error("metric '{name}': {cause}{}", point_into(formula, cause))]
     Formula {

@@ -7,6 +7,7 @@ mod event;
 mod event_list;
 mod generic;
 mod hardware;
+mod inventory;
 mod literals;
 mod metrics;
 mod passes;
@@ -22,6 +23,10 @@ pub use bundle_file::UserBundles;
 pub use error::{Error, EventError, EventErrorKind};
 pub use event::{Attr, Event, Exclude, PmuInfo, Source, Tool, Unavailable};
 pub use hardware::Probe;
+pub use inventory::{
+    Category, EventClass, Inventory, Listing, OfferedBundle, OfferedEvent, OfferedMetric, Query,
+    RawSyntax, UnknownModel,
+};
 pub use plan::{
     Binding, Cohesion, EventId, Formula, Group, Metric, MetricId, Placement, Plan, Row, RowId,
     Visibility,

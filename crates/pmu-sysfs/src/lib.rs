@@ -12,6 +12,7 @@ mod process;
 mod snapshot;
 mod topology;
 mod tracefs;
+mod tracepoint_format;
 
 pub use cgroup::Cgroups;
 pub use cpu_set::{CpuSet, CpuSetError};

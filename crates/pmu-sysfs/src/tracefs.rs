@@ -8,7 +8,7 @@ use crate::{Machine, NamePattern};
 
 /// The `events` folder of a tracefs.
 #[derive(Debug)]
-pub struct Tracefs(Dir);
+pub struct Tracefs(pub(crate) Dir);
 
 /// A tracepoint's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

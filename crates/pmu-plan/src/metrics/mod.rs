@@ -2,13 +2,16 @@
 
 mod bind;
 mod books;
+mod countable;
 mod ratios;
 mod schedule;
 mod select;
 
 use self::bind::Binder;
 pub(crate) use self::books::Text;
+pub(crate) use self::books::entries_for;
 use self::select::Selection;
+pub(crate) use self::select::bundle_names;
 use crate::resolve::Resolver;
 use crate::{Error, Plan, Planner, Visibility};
 

@@ -25,7 +25,7 @@ pub(super) fn builtin_bundle(name: &str) -> Result<Option<Bundle<'static>>, Erro
     Ok(Catalog::builtin().bundles().find(is_it).transpose()?)
 }
 
-pub(super) fn bundle_names<'a>(planner: &Planner<'a>) -> Result<Vec<&'a str>, Error> {
+pub(crate) fn bundle_names<'a>(planner: &Planner<'a>) -> Result<Vec<&'a str>, Error> {
     let builtin = Catalog::builtin().bundles().map(|bundle| bundle.map(Bundle::name));
     let mut names = builtin.collect::<Result<Vec<&'a str>, _>>()?;
     names.extend(planner.user_bundles.into_iter().flat_map(|bundles| bundles.names()));
@@ -147,7 +147,7 @@ impl<'s, 'a> Selection<'s, 'a> {
     }
 
     /// Wants the entries of a built-in bundle that `keep` keeps, and says whether there were any.
-    fn want_entries(
+    pub(super) fn want_entries(
         &mut self,
         bundle: Bundle<'a>,
         cores: &[&'s Unit<'a>],

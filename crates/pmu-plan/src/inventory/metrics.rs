@@ -1,0 +1,173 @@
+//! The metrics, metric groups and bundles.
+
+use pmu_events::{Bundle, Catalog, DEFAULT_CORE, Metric, Model, PmuTable};
+use rustc_hash::FxHashSet;
+
+use super::listing::distinct;
+use super::query::Filter;
+use super::{Category, Inventory, Listing, OfferedBundle, OfferedMetric};
+use crate::Error;
+use crate::metrics::{bundle_names, entries_for};
+
+fn metrics_of<'a>(
+    tables: impl IntoIterator<Item = PmuTable<'a>>,
+) -> Result<Vec<Metric<'a>>, Error> {
+    Ok(tables.into_iter().flat_map(PmuTable::metrics).collect::<Result<_, _>>()?)
+}
+
+impl<'a> Inventory<'_, 'a> {
+    fn has_core_pmu(&self) -> Result<bool, Error> {
+        Ok(!self.is_machine() || self.planner.sources.cores()?[0].sysfs.is_some())
+    }
+
+    fn vendor_metrics(&self) -> Result<Vec<Metric<'a>>, Error> {
+        if !self.is_machine() {
+            return metrics_of(self.model_tables()?);
+        }
+        let (sources, mut tables) = (&self.planner.sources, Vec::new());
+        for core in sources.cores()?.iter().filter(|core| core.sysfs.is_some()) {
+            tables.extend(sources.tables(core)?);
+        }
+        let present = sources.device_tables()?.iter().filter(|(_, units)| !units.is_empty());
+        tables.extend(present.map(|(table, _)| table));
+        let (mut metrics, units) = (metrics_of(tables)?, sources.units()?);
+        metrics.retain(|metric| units.iter().any(|unit| unit.is_compatible(metric.compat())));
+        Ok(metrics)
+    }
+
+    /// The metrics of a built-in bundle that can be counted.
+    fn bundle_metrics(&self, bundle: Bundle<'a>) -> Result<Vec<Metric<'a>>, Error> {
+        let Some(&model) = self.models.last() else { return self.planner.countable(bundle) };
+        let mut cores: Vec<_> = self.model_tables()?.into_iter().map(PmuTable::pmu).collect();
+        cores.retain(|pmu| pmu.starts_with("cpu_"));
+        cores.push("cpu");
+        let mut metrics = Vec::new();
+        for core in cores {
+            let entries = entries_for(bundle, core, || Ok(Some(model)))?.into_iter();
+            metrics.extend(
+                entries.map(|entry| *entry).filter(|entry| entry.groups().next().is_some()),
+            );
+        }
+        Ok(metrics)
+    }
+
+    /// The metrics in the order in which a name is looked for: the vendor's, the bundles', Linux's.
+    fn tiers(&self) -> Result<[Vec<Metric<'a>>; 3], Error> {
+        let (mut bundled, mut common) = (Vec::new(), Vec::new());
+        for bundle in Catalog::builtin().bundles() {
+            bundled.extend(self.bundle_metrics(bundle?)?);
+        }
+        if self.has_core_pmu()? {
+            for catalog in self.planner.sources.catalogs.layers() {
+                let tables = catalog.common()?.into_iter().flat_map(Model::tables);
+                common.extend(metrics_of(tables.collect::<Result<Vec<_>, _>>()?)?);
+            }
+        }
+        Ok([self.vendor_metrics()?, bundled, common])
+    }
+
+    fn group_description(&self, group: &str) -> Result<Option<&'a str>, Error> {
+        let mut layers = self.planner.sources.catalogs.layers();
+        Ok(layers.find_map(|catalog| catalog.group_description(group).transpose()).transpose()?)
+    }
+
+    pub(super) fn add_metrics(
+        &self,
+        filter: &Filter<'_>,
+        listing: &mut Listing<'a>,
+    ) -> Result<(), Error> {
+        if !filter.reaches(Category::Metric) {
+            return Ok(());
+        }
+        let (tiers, sources) = (self.tiers()?, &self.planner.sources);
+        listing.lacks_descriptions |=
+            tiers[0].is_empty() && sources.catalogs.imported().is_none() && self.has_core_pmu()?;
+        let on_a_core =
+            self.is_machine() && sources.cores()?.iter().any(|core| filter.allows_pmu(core.name()));
+        let is_allowed = |metric: &&Metric<'_>| {
+            filter.allows_pmu(metric.pmu()) || on_a_core && metric.pmu() == DEFAULT_CORE
+        };
+
+        // A name that an earlier tier has never reaches a later one.
+        let mut taken = FxHashSet::default();
+        for tier in &tiers {
+            let is_free =
+                |name: &&str| taken.is_empty() || !taken.contains(&name.to_ascii_lowercase());
+            for metric in tier.iter().filter(is_allowed).filter(|metric| is_free(&metric.name())) {
+                let mut groups = metric.groups().filter(is_free).peekable();
+                let alone = groups.peek().is_none().then_some(metric.name());
+                let brief = metric.brief()?;
+                let long = if filter.needs_long() { metric.long()? } else { None };
+                for group in groups.chain(alone) {
+                    if filter.takes(Category::Metric, &[metric.name(), group], &[brief, long]) {
+                        listing.metrics.push(OfferedMetric {
+                            group,
+                            group_description: None,
+                            name: metric.name(),
+                            pmu: metric.pmu(),
+                            formula: metric.expr(),
+                            threshold: metric.threshold(),
+                            scale: metric.scale().map(|scale| (scale, metric.unit())),
+                            brief,
+                            long,
+                        });
+                    }
+                }
+            }
+            let names = tier.iter().flat_map(|metric| metric.groups().chain([metric.name()]));
+            taken.extend(names.map(str::to_ascii_lowercase));
+        }
+        let key = |metric: &OfferedMetric<'a>| (metric.group, metric.name, metric.pmu);
+        listing.metrics.sort_by_key(key);
+        listing.metrics.dedup_by_key(|metric| key(metric));
+        for members in listing.metrics.chunk_by_mut(|a, b| a.group == b.group) {
+            let description = self.group_description(members[0].group)?;
+            members.iter_mut().for_each(|member| member.group_description = description);
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_bundles(
+        &self,
+        filter: &Filter<'_>,
+        listing: &mut Listing<'a>,
+    ) -> Result<(), Error> {
+        if !filter.takes_all(Category::Bundle) {
+            return Ok(());
+        }
+        let builtin = Catalog::builtin().bundles().collect::<Result<Vec<_>, _>>()?;
+        let own = self.planner.user_bundles.filter(|_| self.is_machine());
+        let available =
+            if self.is_machine() { self.planner.available_bundles()? } else { Vec::new() };
+        for name in bundle_names(self.planner)? {
+            let texts = own.and_then(|own| Some((own.description(name)?, own.texts(name)?.1)));
+            let (is_own, builtin) =
+                (texts.is_some(), builtin.iter().find(|bundle| bundle.name() == name));
+            let (description, members) = match (texts, builtin) {
+                (Some((description, texts)), _) => {
+                    let events = self.planner.own_events(name).iter().map(String::as_str);
+                    (description, distinct(events.chain(texts.iter().map(|text| text.name))))
+                }
+                (None, Some(&bundle)) => (
+                    bundle.description(),
+                    distinct(self.bundle_metrics(bundle)?.iter().map(Metric::name)),
+                ),
+                (None, None) => continue,
+            };
+            let is_available = if is_own {
+                available.iter().any(|known| known == name)
+            } else {
+                !members.is_empty()
+            };
+            let members = members.into_iter().map(str::to_owned).collect();
+            listing.bundles.push(OfferedBundle {
+                name,
+                description,
+                is_own,
+                is_available,
+                members,
+            });
+        }
+        Ok(())
+    }
+}
