@@ -1,7 +1,8 @@
 //! Links the release binary statically where the C library has an archive.
 //!
 //! The dynamic loader is a quarter of the time of `stat true`. Rust's own switch for this,
-//! `crt-static`, cannot be set by a package, so `cargo install` would not get it.
+//! `crt-static`, cannot be set by a package, so `cargo install` would not get it. Setting
+//! `PMU_CLI_DYNAMIC` gives the usual dynamic, position-independent program.
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -29,7 +30,7 @@ fn main() -> io::Result<()> {
     let archives: Option<Vec<_>> =
         STATIC.iter().map(|file| Some(format!("{:?}", find(file)?))).collect();
     let (Some(archives), Some(_), Some(out)) =
-        (archives.filter(|_| is_wanted), find("rcrt1.o"), env::var_os("OUT_DIR"))
+        (archives.filter(|_| is_wanted), find("crt1.o"), env::var_os("OUT_DIR"))
     else {
         return Ok(());
     };
@@ -41,6 +42,8 @@ fn main() -> io::Result<()> {
         )?;
     }
     println!("cargo::rustc-link-arg-bins=-L{}", out.display());
-    println!("cargo::rustc-link-arg-bins=-static-pie");
+    // At a fixed address, start-up need not copy and patch twenty pages of pointers.
+    println!("cargo::rustc-link-arg-bins=-static");
+    println!("cargo::rustc-link-arg-bins=-no-pie");
     Ok(())
 }

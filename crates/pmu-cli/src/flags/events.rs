@@ -7,6 +7,7 @@ use clap::ArgMatches;
 use pmu_plan::{EventList, Latency, Levels, Request, UserBundles};
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(next_help_heading = "What to count")]
 pub(crate) struct EventFlags {
     /// Events and {groups}, separated by commas; see `pmu-cli list`

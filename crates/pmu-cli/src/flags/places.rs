@@ -6,6 +6,7 @@ use pmu_plan::Merge;
 use pmu_sysfs::CpuSet;
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(next_help_heading = "Where to count")]
 pub(crate) struct PlaceFlags {
     /// Count on these CPUs, such as 0-3,8

@@ -10,6 +10,7 @@ use crate::flags::{EventFlags, PlaceFlags};
 
 /// Count events while a command runs, or on running tasks or CPUs
 #[derive(clap::Args)]
+#[group(skip)]
 pub(crate) struct Flags {
     /// The command and its arguments
     #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
@@ -31,6 +32,7 @@ pub(crate) struct Flags {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(next_help_heading = "What to count")]
 pub(super) struct Presets {
     /// Add cache events to the default ones; twice for TLBs too, three times for prefetches
@@ -54,6 +56,7 @@ pub(super) struct Presets {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(next_help_heading = "Where to count")]
 pub(super) struct TargetFlags {
     /// Count on every CPU
@@ -88,6 +91,7 @@ pub(super) struct TargetFlags {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(next_help_heading = "When to count")]
 pub(super) struct TimeFlags {
     /// Print the counts every MS milliseconds
@@ -123,6 +127,7 @@ pub(super) struct TimeFlags {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
 #[command(next_help_heading = "Output")]
 pub(super) struct OutputFlags {
     /// Print CSV with this separator
@@ -183,6 +188,7 @@ pub(super) struct OutputFlags {
 
 /// What perf has and pmu-cli does not. They are known so that they can be refused by name.
 #[derive(clap::Args)]
+#[group(skip)]
 struct Refused {
     #[arg(long, hide = true, require_equals = true)]
     iostat: Option<Option<String>>,

@@ -45,6 +45,15 @@ impl Asked {
         asked
     }
 
+    /// False if `formula` starts with an event that was not asked for. It spares compiling most of them.
+    fn may_allow(&self, formula: &str) -> bool {
+        let first =
+            formula.split(' ').next().and_then(|word| Generic::named(&word.replace('\\', "")));
+        first.is_none_or(|first| {
+            self.in_order.iter().any(|(generic, ..)| *generic == either_clock(first))
+        })
+    }
+
     fn partner(&self, generic: Generic, (cgroup, cpus, modes): &Setting) -> Option<RowId> {
         self.rows
             .get(&(generic, (cgroup.clone(), cpus.clone(), modes.filter(|_| generic != CLOCK))))
@@ -73,9 +82,9 @@ pub(super) fn add(resolver: Resolver<'_, '_>, plan: &mut Plan) -> Result<(), Err
         };
         let (mut answers, mut compiler) =
             (Answers { resolver, book: &book, damage: None }, Compiler::new());
-        for (text, _) in
-            book.own.iter().zip(&entries).filter(|(_, entry)| entry.groups().next().is_some())
-        {
+        for (text, _) in book.own.iter().zip(&entries).filter(|(text, entry)| {
+            entry.groups().next().is_some() && asked.may_allow(text.formula)
+        }) {
             let Ok(program) = compiler.compile(&mut answers, text.formula, 0).map(Arc::new) else {
                 continue;
             };
