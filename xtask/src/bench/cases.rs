@@ -140,8 +140,7 @@ impl<'a> Field<'a> {
             )
             .on(&self.server),
             self.case(
-                "server: stat -a, an uncore event",
-                "stat -a -e unc_cha_clockticks,cs /bin/true",
+                "server: stat -C, an uncore event", "stat -C 0 -e unc_cha_clockticks,cs /bin/true",
             )
             .on(&self.server),
             self.case("server: encode 1,000 events", &format!("encode {}", raw(1000)))
@@ -153,8 +152,7 @@ impl<'a> Field<'a> {
             scan("server: PMU scan").on(&self.server),
             scan("giant: PMU scan").on(&self.giant),
             self.case(
-                "giant: stat -a --per-socket, an uncore event",
-                "stat -a --per-socket -e unc_cha_clockticks,cs /bin/true",
+                "giant: stat --per-socket, an uncore event", "stat -C 0 --per-socket -e unc_cha_clockticks,cs /bin/true",
             )
             .on(&self.giant),
             self.case("list", "list"),
@@ -171,7 +169,7 @@ impl<'a> Field<'a> {
             cases.extend([
                 self.case("server: stat -M TopdownL3", "stat -e cs -M TopdownL3 /bin/true")
                     .on(&self.server),
-                self.case("server: stat -a -M all", "stat -a -e cs -M all /bin/true")
+                self.case("server: stat -M all", "stat -C 0 -e cs -M all /bin/true")
                     .on(&self.server),
                 self.case(
                     "catalog import",

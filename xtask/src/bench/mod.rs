@@ -110,7 +110,8 @@ fn measure(case: &Case, words: &[String]) -> Result<f64> {
             Ok((exit.usage.user + exit.usage.system).as_secs_f64())
         }
         Measure::Reported(label) => {
-            let text = String::from_utf8(command.output()?.stdout)?;
+            let output = command.output()?;
+let text = String::from_utf8([output.stdout, output.stderr].concat())?;
             let microseconds =
                 text.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
             Ok(microseconds
