@@ -42,6 +42,9 @@ pub struct Usage {
     pub context_switches: u64,
     /// The largest resident set of any one process, in bytes.
     pub peak_memory: u64,
+    /// The resident set that the process had before its `exec`, in bytes. The kernel counts it as a
+    /// peak too, so a `peak_memory` that is not clearly above it is only an upper bound.
+    pub inherited_memory: u64,
 }
 
 /// How a command ended.
@@ -171,6 +174,7 @@ impl Child {
             system: total.system.saturating_sub(ours.system),
             context_switches: total.context_switches.saturating_sub(ours.context_switches),
             peak_memory: total.peak_memory,
+            inherited_memory: ours.peak_memory,
         };
         Ok(Some(Exit { status, usage }))
     }

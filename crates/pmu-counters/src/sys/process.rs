@@ -31,6 +31,7 @@ pub(crate) struct Message {
     user_micros: u64,
     system_micros: u64,
     switches: u64,
+    resident: u64,
 }
 
 impl Message {
@@ -38,7 +39,13 @@ impl Message {
     pub(crate) fn usage(self) -> Usage {
         let (user, system) =
             (Duration::from_micros(self.user_micros), Duration::from_micros(self.system_micros));
-        Usage { user, system, context_switches: self.switches, peak_memory: 0 }
+        Usage {
+            user,
+            system,
+            context_switches: self.switches,
+            peak_memory: self.resident,
+            inherited_memory: 0,
+        }
     }
 }
 
@@ -51,6 +58,7 @@ pub(super) fn usage_of(raw: &libc::rusage) -> Usage {
         system: time(raw.ru_stime),
         context_switches: (raw.ru_nvcsw + raw.ru_nivcsw) as u64,
         peak_memory: raw.ru_maxrss as u64 * 1024,
+        inherited_memory: 0,
     }
 }
 
@@ -138,11 +146,12 @@ extern "C" fn become_command(orders: *mut c_void) -> c_int {
             signals::restore(&orders.mask);
             let mut raw = zeroed();
             libc::getrusage(libc::RUSAGE_SELF, &raw mut raw);
-            let Usage { user, system, context_switches: switches, .. } = usage_of(&raw);
+            let Usage { user, system, context_switches: switches, peak_memory: resident, .. } =
+                usage_of(&raw);
             let (user_micros, system_micros) = (user.as_micros() as u64, system.as_micros() as u64);
             let _ = rustix::io::write(
                 socket,
-                Message { errno: 0, user_micros, system_micros, switches }.as_bytes(),
+                Message { errno: 0, user_micros, system_micros, switches, resident }.as_bytes(),
             );
             libc::execvp(orders.pointers[0], orders.pointers.as_ptr());
             let errno = io::Error::last_os_error().raw_os_error().unwrap_or(libc::ENOEXEC).into();
