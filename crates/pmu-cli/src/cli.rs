@@ -30,6 +30,9 @@ const fn entry<S: Subcommand>(name: &'static str) -> Entry {
 const SUBCOMMANDS: &[Entry] = &[
     entry::<stat::Flags>("stat"),
     entry::<crate::list::Flags>("list"),
+    entry::<crate::compare::Flags>("compare"),
+    entry::<crate::doctor::Flags>("doctor"),
+    entry::<crate::snapshot::Flags>("snapshot"),
     entry::<encode::Flags>("encode"),
     entry::<crate::catalog::Flags>("catalog"),
     entry::<bench::Flags>("bench"),

@@ -8,10 +8,14 @@ mod as_perf;
 mod bench;
 mod catalog;
 mod cli;
+mod compare;
+mod destination;
+mod doctor;
 mod encode;
 mod flags;
 mod host;
 mod list;
+mod snapshot;
 mod stat;
 mod sys;
 

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod affinity;
+mod checkup;
 mod command;
 mod counters;
 mod diagnose;
@@ -13,11 +14,13 @@ mod place;
 mod probe;
 mod readings;
 mod repeats;
+mod running;
 mod session;
 mod setup;
 mod smi;
 mod sys;
 
+pub use checkup::{BundleTrial, Checkup, MatchedTable, UserReads};
 pub use command::{Child, Command, Exit, Held, Usage};
 pub use counters::Counters;
 pub use error::Error;

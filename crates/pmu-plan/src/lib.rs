@@ -5,6 +5,7 @@ mod encode;
 mod error;
 mod event;
 mod event_list;
+mod free;
 mod generic;
 mod hardware;
 mod inventory;
@@ -22,6 +23,7 @@ mod suggest;
 pub use bundle_file::UserBundles;
 pub use error::{Error, EventError, EventErrorKind};
 pub use event::{Attr, Event, Exclude, PmuInfo, Source, Tool, Unavailable};
+pub use free::FreeCounters;
 pub use hardware::Probe;
 pub use inventory::{
     Category, EventClass, Inventory, Listing, OfferedBundle, OfferedEvent, OfferedMetric, Query,

@@ -140,7 +140,8 @@ impl<'a> Field<'a> {
             )
             .on(&self.server),
             self.case(
-                "server: stat -C, an uncore event", "stat -C 0 -e unc_cha_clockticks,cs /bin/true",
+                "server: stat -C, an uncore event",
+                "stat -C 0 -e unc_cha_clockticks,cs /bin/true",
             )
             .on(&self.server),
             self.case("server: encode 1,000 events", &format!("encode {}", raw(1000)))
@@ -152,7 +153,8 @@ impl<'a> Field<'a> {
             scan("server: PMU scan").on(&self.server),
             scan("giant: PMU scan").on(&self.giant),
             self.case(
-                "giant: stat --per-socket, an uncore event", "stat -C 0 --per-socket -e unc_cha_clockticks,cs /bin/true",
+                "giant: stat --per-socket, an uncore event",
+                "stat -C 0 --per-socket -e unc_cha_clockticks,cs /bin/true",
             )
             .on(&self.giant),
             self.case("list", "list"),

@@ -111,7 +111,7 @@ fn measure(case: &Case, words: &[String]) -> Result<f64> {
         }
         Measure::Reported(label) => {
             let output = command.output()?;
-let text = String::from_utf8([output.stdout, output.stderr].concat())?;
+            let text = String::from_utf8([output.stdout, output.stderr].concat())?;
             let microseconds =
                 text.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
             Ok(microseconds

@@ -145,6 +145,9 @@ pub(super) struct OutputFlags {
     /// Write to this descriptor instead of stderr
     #[arg(long, value_name = "FD", value_parser = value_parser!(i32).range(0..))]
     pub(super) log_fd: Option<i32>,
+    /// Also write a page with the results and, with -I, their course over time
+    #[arg(long, value_name = "FILE")]
+    pub(super) html: Option<PathBuf>,
     /// Print only the metrics, one line for each place
     #[arg(long)]
     pub(super) metric_only: bool,

@@ -58,7 +58,7 @@ impl Subcommand for Flags {
         (session.timing, session.control, session.quick_start) = (self.timing(), control, true);
         let status =
             Runs::new(&self, &host.machine, &signals, &mut output).all(&mut session, passes)?;
-        output.finish();
+        output.finish(&host.machine)?;
         Ok(status)
     }
 }

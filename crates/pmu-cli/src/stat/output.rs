@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
-use pmu_counters::{Observer, Readings, Repeats, duplicate_inherited};
+use pmu_counters::{Observer, Outcome, Readings, Repeats, duplicate_inherited};
+use pmu_report::html::StatPage;
 use pmu_report::{Layout, Notes, Printer, Style, Subject};
+use pmu_sysfs::Machine;
 
 use super::Flags;
+use crate::destination::Destination;
 use crate::sys;
 
 pub(super) struct Output {
@@ -18,6 +21,7 @@ pub(super) struct Output {
     file: Option<File>,
     printer: Printer,
     notes: Notes,
+    page: Option<(StatPage, Destination)>,
     is_quiet: bool,
     shows_notes: bool,
     shows_times: bool,
@@ -41,6 +45,7 @@ pub(super) fn log_descriptor(flags: &Flags) -> Result<Option<File>> {
 impl Output {
     pub(super) fn open(flags: &Flags, log: Option<File>, subject: Subject) -> Result<Self> {
         let own = &flags.output;
+        let html = own.html.as_deref().map(Destination::new).transpose()?;
         let mut style = Style::new(match own.field_separator.as_deref() {
             Some(r"\t") => Layout::Csv("\t".to_owned()),
             Some(separator) => Layout::Csv(separator.to_owned()),
@@ -84,6 +89,8 @@ impl Output {
                 || file.as_ref().is_some_and(is_apart_from_stderr));
         Ok(Self {
             file,
+            page: html
+                .map(|file| (StatPage::new(subject.clone()).during(command_line(flags)), file)),
             printer: Printer::new(style, subject),
             notes: Notes::default(),
             is_quiet: own.quiet,
@@ -121,6 +128,19 @@ impl Output {
         self.print(|printer| printer.repeats(repeats, times)).context("cannot write the results")
     }
 
+    /// The page has the totals even when only intervals are printed.
+    pub(super) fn keep_run(&mut self, outcome: &Outcome<'_>) {
+        if let Some((page, _)) = self.page.as_mut().filter(|_| outcome.is_complete) {
+            page.run(outcome.readings);
+        }
+    }
+
+    pub(super) fn keep_repeats(&mut self, repeats: Option<&Repeats>) {
+        if let (Some((page, _)), Some(repeats)) = (&mut self.page, repeats) {
+            page.repeats(repeats);
+        }
+    }
+
     /// Says something that is not a result, unless that would spoil CSV or JSON.
     pub(super) fn warn(&mut self, message: &str) {
         if self.shows_notes {
@@ -128,11 +148,17 @@ impl Output {
         }
     }
 
-    pub(super) fn finish(mut self) {
+    pub(super) fn finish(mut self, machine: &Machine) -> Result<()> {
         if !self.notes.is_empty() {
             self.announce(self.notes.to_string().trim_end());
         }
+        self.page.map_or(Ok(()), |(page, file)| file.write(&page.to_html(&machine.identity())))
     }
+}
+
+fn command_line(flags: &Flags) -> Option<String> {
+    let words: Vec<_> = flags.command.iter().map(|word| word.to_string_lossy()).collect();
+    (!words.is_empty()).then(|| words.join(" "))
 }
 
 /// Whether `file` is something other than what stderr is, as it is not after `--log-fd 1 2>&1`.
@@ -144,6 +170,7 @@ fn is_apart_from_stderr(file: &File) -> bool {
 impl Observer for Output {
     fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()> {
         self.observe(readings);
+        self.page.iter_mut().for_each(|(page, _)| page.interval(time, readings));
         self.print(|printer| printer.interval(time, readings))
     }
 

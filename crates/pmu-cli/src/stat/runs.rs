@@ -67,6 +67,7 @@ impl<'a> Runs<'a> {
         if let Some(difference) = self.likeness.difference().filter(|_| passes > 1) {
             self.output.warn(&format!("note: the runs were not alike, so counts from different runs may not fit together: {difference}"));
         }
+        self.output.keep_repeats(self.repeats.as_ref());
         // The runs that were made are printed even if a later one failed.
         if let Some(repeats) = self.repeats.filter(|_| prints_whole) {
             self.output.repeats(&repeats, &self.times)?;
@@ -93,6 +94,7 @@ impl<'a> Runs<'a> {
             }
             None => self.interrupt(outcome.interrupted),
         }
+        self.output.keep_run(&outcome);
         match &mut self.repeats {
             _ if !outcome.is_complete && !self.is_cut_short => {
                 return self.hook("--post", time.post.as_ref());

@@ -1,0 +1,29 @@
+//! `pmu-cli doctor`.
+
+use std::io::{self, Write};
+
+use anyhow::Result;
+use pmu_counters::Checkup;
+use pmu_report::CheckupView;
+
+use crate::cli::Subcommand;
+use crate::host::Host;
+
+/// Show what can be counted here, and what to do about the rest
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// Print one JSON object
+    #[arg(short, long)]
+    json: bool,
+}
+
+impl Subcommand for Flags {
+    fn run(self, _: &clap::ArgMatches) -> Result<u8> {
+        let host = Host::new()?;
+        let checkup = Checkup::run(&host.machine, &host.catalogs)?;
+        let view = CheckupView(&checkup);
+        let text = if self.json { view.to_json() + "\n" } else { view.to_string() };
+        io::stdout().write_all(text.as_bytes())?;
+        Ok(0)
+    }
+}

@@ -1,0 +1,158 @@
+//! The gate: how much worse a command may be than its reference.
+
+use std::str::FromStr;
+
+use serde::Serialize;
+
+use crate::comparison::RISK;
+use crate::{Better, Comparison, Entry, Error, Row, Verdict};
+
+/// How much worse one row may be. It parses from `NAME=2%`.
+///
+/// With a sign, it says which way is worse: `NAME=+2%` limits a rise, and `NAME=-2%` a fall.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    name: String,
+    percent: f64,
+    better: Option<Better>,
+}
+
+impl FromStr for Limit {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        // An event's terms have their own `=`.
+        let (name, amount) = text.rsplit_once('=').ok_or(Error::BadLimit)?;
+        // Without its `%`, 0.02 could as well be a ratio or a count.
+        let amount = amount.trim().strip_suffix('%').ok_or(Error::BadLimit)?.trim_end();
+        let better = match amount.chars().next() {
+            Some('+') => Some(Better::Lower),
+            Some('-') => Some(Better::Higher),
+            _ => None,
+        };
+        match (name.trim(), amount.parse::<f64>()) {
+            (name, Ok(percent)) if !name.is_empty() && percent.is_finite() => {
+                Ok(Self { name: name.to_owned(), percent: percent.abs(), better })
+            }
+            _ => Err(Error::BadLimit),
+        }
+    }
+}
+
+/// One limit, applied to one row of one command.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// The command's position in [`Comparison::entries`].
+    pub entry: usize,
+    /// The row's name.
+    pub name: String,
+    /// The change that is allowed, in percent. It is negative if a fall is what is limited.
+    pub limit: f64,
+    /// The change that was measured, in percent, unless the reference alone is zero.
+    pub percent: Option<f64>,
+    /// Whether the change is significantly beyond the limit.
+    pub exceeded: bool,
+}
+
+/// A row that a limit applies to, with the position of its entry and the signed limit.
+type Subject<'s, 'a> = (usize, &'s Row<'a>, f64);
+
+impl<'a> Comparison<'a> {
+    /// Fails if a limit names something that was not counted in every run. One round is enough to tell.
+    pub fn check_limits(&self, limits: &[Limit]) -> Result<(), Error> {
+        self.subjects(limits).map(drop)
+    }
+
+    /// Applies the limits. Commands that are within all of them fail at most 5% of the time.
+    pub fn apply(&mut self, limits: &[Limit]) -> Result<(), Error> {
+        let subjects = self.subjects(limits)?;
+        let tail = RISK / subjects.len() as f64;
+        let check = |(entry, row, limit): Subject<'_, 'a>| {
+            let name = row.series.name.clone();
+            let Some(pair) = self.pair(&self.entries[entry], row) else {
+                return Err(Error::Unjudgeable {
+                    name,
+                    cause: "it has too few samples".to_owned(),
+                });
+            };
+            let beyond = if limit.is_sign_negative() { Verdict::Lower } else { Verdict::Higher };
+            let percent = row.change.and_then(|change| change.percent);
+            Ok(Check { entry, name, limit, percent, exceeded: pair.against(limit, tail) == beyond })
+        };
+        self.checks = subjects.into_iter().map(check).collect::<Result<_, _>>()?;
+        Ok(())
+    }
+
+    /// The outcome of each limit that was applied, for each command.
+    pub fn checks(&self) -> &[Check] {
+        &self.checks
+    }
+
+    /// Whether no limit that was applied is exceeded.
+    pub fn is_within_limits(&self) -> bool {
+        self.checks.iter().all(|check| !check.exceeded)
+    }
+
+    fn subjects(&self, limits: &[Limit]) -> Result<Vec<Subject<'_, 'a>>, Error> {
+        let later = self.entries.iter().enumerate().filter(|(_, entry)| entry.reference.is_some());
+        if !limits.is_empty() && later.clone().next().is_none() {
+            return Err(Error::NothingToCompare);
+        }
+        let mut subjects = Vec::new();
+        for (index, entry) in later {
+            for limit in limits {
+                let refuse = |cause| Error::Unjudgeable { name: limit.name.clone(), cause };
+                for row in rows_named(entry, &limit.name).map_err(refuse)? {
+                    subjects.push((index, row, self.allowance(limit, entry, row).map_err(refuse)?));
+                }
+            }
+        }
+        Ok(subjects)
+    }
+
+    /// The signed limit for a row, or why the row cannot be judged.
+    fn allowance(&self, limit: &Limit, entry: &Entry<'_>, row: &Row<'_>) -> Result<f64, String> {
+        let name = &row.series.name;
+        if let Some(why) = &row.series.missing {
+            return Err(format!("it was not counted for '{}': {why}", entry.samples.command));
+        }
+        let reference =
+            self.counterpart(entry, row).ok_or(format!("the baseline has no {name}"))?;
+        if let Some(why) = &reference.series.missing {
+            return Err(format!("it was not counted for the reference: {why}"));
+        }
+        let percent = limit.percent;
+        match limit.better.or(row.series.better) {
+            Some(Better::Lower) => Ok(percent),
+            Some(Better::Higher) => Ok(-percent),
+            None => Err(format!(
+                "say which way is worse: =+{percent}% limits a rise, and =-{percent}% a fall"
+            )),
+        }
+    }
+}
+
+/// The row with that name, or else all that were asked for by it.
+fn rows_named<'s, 'a>(entry: &'s Entry<'a>, name: &str) -> Result<Vec<&'s Row<'a>>, String> {
+    if let Some(row) = entry.rows.iter().find(|row| row.series.name == name) {
+        return Ok(vec![row]);
+    }
+    let answers = |row: &&Row<'_>| {
+        let mut names = row.series.asked_as.iter().chain([&row.series.name]);
+        names.any(|known| is_same_name(known, name))
+    };
+    match entry.rows.iter().filter(answers).collect::<Vec<_>>() {
+        rows if rows.is_empty() => {
+            let names: Vec<_> = entry.rows.iter().map(|row| row.series.name.as_str()).collect();
+            Err(format!("it was not counted; the rows are {}", names.join(", ")))
+        }
+        rows => Ok(rows),
+    }
+}
+
+/// Letter case matters only in modifiers, where `h` is not `H`.
+fn is_same_name(a: &str, b: &str) -> bool {
+    let [a, b] = [a, b].map(|name| name.rsplit_once([':', '/']).unwrap_or((name, "")));
+    a.0.eq_ignore_ascii_case(b.0) && a.1 == b.1
+}

@@ -1,0 +1,217 @@
+//! What can be counted here, found out by counting it.
+
+use std::sync::Arc;
+
+use pmu_events::Catalogs;
+use pmu_plan::{FreeCounters, Merge, Metric, Plan, Planner, Request, Scope};
+use pmu_sysfs::{CpuSet, Identity, Machine, PmuKind, Privileges};
+use rustix::process::{Resource, getrlimit};
+
+use crate::{Counters, Error, Missing, Readings, Setup, Target, Trial};
+
+/// The event table that matches the CPU.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MatchedTable {
+    /// Its name, such as `x86/sapphirerapids`.
+    pub name: String,
+    /// Whether it is from an imported catalog.
+    pub is_imported: bool,
+}
+
+/// How much of a bundle can be counted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BundleTrial {
+    /// The bundle's name.
+    pub name: String,
+    /// How many of its columns can be counted.
+    pub working: usize,
+    /// How many columns it has for this machine.
+    pub columns: usize,
+    /// Why the first of the others cannot.
+    pub obstacle: Option<Missing>,
+}
+
+/// Whether the kernel lets a thread read its counters without a system call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UserReads {
+    /// It does.
+    Allowed,
+    /// It would, after this command.
+    Off(&'static str),
+    /// Only root may look at the switch, which is on by default.
+    Unknown,
+    /// There is no PMU that could be read so.
+    Unavailable,
+}
+
+/// What this process can count on a machine, and what stands in the way of the rest.
+///
+/// Each trial opens events as any measurement does, so a refusal has the same cause and cure.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Checkup {
+    /// The kind of machine.
+    pub machine: Identity,
+    /// Whether this process is in a container.
+    pub in_container: bool,
+    /// The event table of the CPU.
+    pub table: Option<MatchedTable>,
+    /// The names of the PMUs.
+    pub pmus: Vec<String>,
+    /// The free counters of each core PMU.
+    pub free: Vec<FreeCounters>,
+    /// `kernel.perf_event_paranoid`.
+    pub paranoid: Option<i64>,
+    /// The capabilities of this process, and whether it has a seccomp filter.
+    pub privileges: Privileges,
+    /// Whether the NMI watchdog is on.
+    pub nmi_watchdog: bool,
+    /// The soft and hard limits on file descriptors.
+    pub descriptors: [u64; 2],
+    /// Whether counters can be read in user space.
+    pub user_reads: UserReads,
+    /// A software event of this thread, in user mode.
+    pub software: Result<(), Missing>,
+    /// A hardware event of this thread, in user mode.
+    pub hardware: Result<(), Missing>,
+    /// An event of this thread, in kernel mode.
+    pub kernel_mode: Result<(), Missing>,
+    /// An event of a whole CPU.
+    pub whole_cpus: Result<(), Missing>,
+    /// A tracepoint in the kernel.
+    pub tracepoints: Result<(), Missing>,
+    /// An uncore event, if a PMU names one.
+    pub uncore: Option<Result<(), Missing>>,
+    /// The built-in bundles.
+    pub bundles: Vec<BundleTrial>,
+}
+
+impl Checkup {
+    /// Makes the trials, which take a moment and change nothing.
+    pub fn run(machine: &Machine, catalogs: &Catalogs) -> Result<Self, Error> {
+        let planner = Planner::new(machine, catalogs).with_probe(&Trial);
+        let own = |event: &str| try_event(&planner, event, this_thread());
+        let one_cpu: CpuSet = machine.online_cpus()?.first().into_iter().collect();
+        let limit = getrlimit(Resource::Nofile);
+        Ok(Self {
+            machine: machine.identity(),
+            in_container: machine.is_in_container(),
+            table: matched_table(machine, catalogs).map_err(pmu_plan::Error::from)?,
+            pmus: machine.pmus()?.iter().map(|pmu| pmu.name().to_owned()).collect(),
+            free: planner.free_counters(&Trial)?,
+            paranoid: machine.kernel_setting("perf_event_paranoid"),
+            privileges: machine.privileges().unwrap_or_default(),
+            nmi_watchdog: machine.kernel_setting("nmi_watchdog").is_some_and(|on| on != 0),
+            descriptors: [limit.current, limit.maximum].map(|limit| limit.unwrap_or(u64::MAX)),
+            user_reads: user_reads(machine)?,
+            software: own("page-faults:u")?,
+            hardware: own("instructions:u")?,
+            kernel_mode: own("page-faults:k")?,
+            whole_cpus: try_event(&planner, "cpu-clock", Target::Cpus(Some(one_cpu)))?,
+            tracepoints: match own("sched:sched_switch") {
+                Err(Error::Plan(_)) => {
+                    Err(Missing::Unavailable(pmu_plan::Unavailable::NoSuchEvent))
+                }
+                trial => trial?,
+            },
+            uncore: uncore_event(&planner)?
+                .map(|event| try_event(&planner, &event, Target::Cpus(None)))
+                .transpose()?,
+            bundles: try_bundles(&planner)?,
+        })
+    }
+}
+
+fn this_thread() -> Target {
+    Target::Threads(vec![rustix::thread::gettid().as_raw_pid().cast_unsigned()])
+}
+
+fn count(machine: &Machine, plan: Plan, target: Target) -> Result<Readings, Error> {
+    let mut counters = Counters::open(machine, Arc::new(plan), Setup::new(target))?;
+    counters.start();
+    counters.stop(None);
+    Ok(counters.read().clone())
+}
+
+fn try_event(
+    planner: &Planner<'_>,
+    event: &str,
+    target: Target,
+) -> Result<Result<(), Missing>, Error> {
+    let mut request = Request::events(event);
+    request.merge = Merge::CoreTypes;
+    if let Target::Cpus(cpus) = &target {
+        request.scope = Scope::Machine(cpus.clone());
+    }
+    let readings = count(planner.machine(), planner.plan(&request)?, target)?;
+    Ok(readings.counts().iter().try_for_each(|count| count.value.map(drop)))
+}
+
+/// The first event that an uncore PMU names and that needs no parameter.
+fn uncore_event(planner: &Planner<'_>) -> Result<Option<String>, Error> {
+    let pmus = planner.machine().pmus()?.iter();
+    let uncore = pmus.filter(|pmu| pmu.kind().is_ok_and(|kind| kind == PmuKind::Uncore));
+    let mut events = uncore.flat_map(|pmu| {
+        pmu.event_names().into_iter().flatten().map(|event| format!("{}/{event}/", pmu.name()))
+    });
+    Ok(events.find(|event| planner.encode(event).is_ok()))
+}
+
+fn try_bundles(planner: &Planner<'_>) -> Result<Vec<BundleTrial>, Error> {
+    let mut trials = Vec::new();
+    for bundle in pmu_events::Catalog::builtin().bundles() {
+        let name = bundle.map_err(pmu_plan::Error::from)?.name().to_owned();
+        // A bundle that cannot be planned has no formula for this machine.
+        let plan = planner.plan(&Request::bundle(&name)).unwrap_or_default();
+        let readings = count(planner.machine(), plan, this_thread())?;
+        let columns = readings.plan().metrics();
+        let obstacles: Vec<_> =
+            columns.iter().filter_map(|column| obstacle(&readings, column)).collect();
+        trials.push(BundleTrial {
+            name,
+            working: columns.len() - obstacles.len(),
+            columns: columns.len(),
+            obstacle: obstacles.first().copied(),
+        });
+    }
+    Ok(trials)
+}
+
+/// Why an input of `metric` did not open. A trial is too short for every group to get its turn.
+fn obstacle(readings: &Readings, metric: &Metric) -> Option<Missing> {
+    let rows = metric.formula.inputs.iter().flatten();
+    let counts = rows.flat_map(|&row| &readings.counts()[readings.positions(row)]);
+    counts.filter_map(|count| count.value.err()).find(|why| why.is_unsupported())
+}
+
+fn matched_table(
+    machine: &Machine,
+    catalogs: &Catalogs,
+) -> pmu_events::Result<Option<MatchedTable>> {
+    let Some(cpuid) = machine.cpuid() else { return Ok(None) };
+    for catalog in catalogs.layers() {
+        if let Some(model) = catalog.model_for(cpuid)? {
+            let name = format!("{}/{}", model.arch(), model.name());
+            return Ok(Some(MatchedTable { name, is_imported: catalog.path().is_some() }));
+        }
+    }
+    Ok(None)
+}
+
+/// Arm's driver claims the ability even while it is switched off, so the switches are what tells.
+fn user_reads(machine: &Machine) -> Result<UserReads, Error> {
+    let Some(core) = machine.core_pmus()?.next() else { return Ok(UserReads::Unavailable) };
+    let rdpmc = machine.attribute(&format!("bus/event_source/devices/{}/rdpmc", core.name()));
+    Ok(match (rdpmc, machine.kernel_setting("perf_user_access")) {
+        (Ok(Some(mode)), _) if mode == "0" => {
+            UserReads::Off("echo 1 | sudo tee /sys/bus/event_source/devices/cpu*/rdpmc")
+        }
+        (Ok(Some(_)), _) => UserReads::Allowed,
+        (Err(_), _) => UserReads::Unknown,
+        (_, Some(1)) => UserReads::Allowed,
+        (_, Some(_)) => UserReads::Off("sudo sysctl kernel.perf_user_access=1"),
+        (_, None) => UserReads::Unavailable,
+    })
+}

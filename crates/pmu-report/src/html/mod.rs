@@ -1,0 +1,35 @@
+//! Self-contained pages: inline SVG, no script, and nothing fetched.
+//!
+//! [`StatPage`] is the page of a measurement. [`Page`] and [`Svg`] are what it is made with, for
+//! other reports in the same style. They escape all the text that they are given.
+//!
+//! ```
+//! use pmu_report::html::{Cell, Page};
+//!
+//! let mut page = Page::new("example", "a <b>");
+//! page.table(&[Cell::text("name")], [vec![Cell::code("x & y")]]);
+//! assert!(page.finish().contains("x &amp; y"));
+//! ```
+
+mod page;
+mod stat;
+mod svg;
+
+pub use page::{Card, Cell, Page};
+pub use stat::StatPage;
+pub use svg::{Scale, Svg};
+
+/// Text that stays text, in an element or in a quoted attribute.
+fn escape(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for letter in crate::escape::terminal(text).chars() {
+        match letter {
+            '&' => safe.push_str("&amp;"),
+            '<' => safe.push_str("&lt;"),
+            '>' => safe.push_str("&gt;"),
+            '"' => safe.push_str("&quot;"),
+            _ => safe.push(letter),
+        }
+    }
+    safe
+}

@@ -1,0 +1,172 @@
+//! The page of `stat`.
+
+mod charts;
+mod series;
+mod tables;
+mod timeline;
+
+use std::time::Duration;
+
+use pmu_counters::{Readings, Repeats};
+use pmu_sysfs::Identity;
+
+use self::series::{Kind, Point, Series};
+use self::timeline::{Bucket, Timeline};
+use super::Page;
+use crate::{Notes, Subject, four_digits};
+
+// Together these keep a page to a few MB, however long the run and large the machine.
+const MOST_LINES: usize = 96;
+const LINE_BUCKETS: usize = 512;
+const MOST_HEAT_ROWS: usize = 1536;
+const HEAT_BUCKETS: usize = 128;
+
+/// The intervals so far.
+struct History {
+    series: Vec<Series>,
+    places: Vec<String>,
+    /// A track for each of the first series.
+    lines: Timeline,
+    /// The series that have a heat map, each with its places.
+    mapped: Vec<(usize, Vec<usize>)>,
+    /// A track for each of those places.
+    heat: Timeline,
+    last_time: Duration,
+}
+
+impl History {
+    fn new(readings: &Readings) -> Self {
+        let mut series = Series::all(readings);
+        series.retain(|series| series.name != "duration_time");
+        let (mut mapped, mut rows) = (Vec::new(), 0);
+        for (index, series) in series.iter().enumerate().take(MOST_LINES) {
+            if series.cells.len() > 1 && rows + series.cells.len() <= MOST_HEAT_ROWS {
+                mapped.push((index, series.points(readings).map(|point| point.place).collect()));
+                rows += series.cells.len();
+            }
+        }
+        Self {
+            lines: Timeline::new(series.len().min(MOST_LINES), LINE_BUCKETS),
+            heat: Timeline::new(rows, HEAT_BUCKETS),
+            places: readings.places().iter().map(ToString::to_string).collect(),
+            series,
+            mapped,
+            last_time: Duration::ZERO,
+        }
+    }
+
+    fn add(&mut self, time: Duration, readings: &Readings) {
+        // With repeats the clock starts again, and the runs are drawn one after the other.
+        let last_time = std::mem::replace(&mut self.last_time, time);
+        let length = time.checked_sub(last_time).unwrap_or(time).as_secs_f64();
+        let (end, counted) = (self.lines.end() + length, readings.elapsed().as_secs_f64());
+        let bucket = |series: &Series, point: Point| {
+            let per = if series.kind == Kind::Count { counted } else { 1.0 };
+            Bucket::of(point.value.ok().map(|value| value / per), counted, point.running < 100.0)
+        };
+        let overall = self.series.iter().map(|series| bucket(series, series.overall(readings)));
+        self.lines.push(end, overall);
+        let mapped = self.mapped.iter().map(|(index, _)| &self.series[*index]);
+        let by_place =
+            mapped.flat_map(|series| series.points(readings).map(|point| bucket(series, point)));
+        self.heat.push(end, by_place);
+    }
+}
+
+/// Gathers the readings of one set of counters, in bounded memory, and turns them into a page.
+pub struct StatPage {
+    subject: Subject,
+    command: Option<String>,
+    history: Option<History>,
+    whole: Option<Readings>,
+    runs: u64,
+    is_mean: bool,
+    notes: Notes,
+}
+
+impl StatPage {
+    /// A page that has seen nothing yet.
+    pub fn new(subject: Subject) -> Self {
+        let notes = Notes::default();
+        Self { subject, command: None, history: None, whole: None, runs: 0, is_mean: false, notes }
+    }
+
+    /// Names the command that set the length of the run, if the subject is something else.
+    #[must_use]
+    pub fn during(self, command: Option<String>) -> Self {
+        Self { command: command.filter(|_| !matches!(self.subject, Subject::Command(_))), ..self }
+    }
+
+    /// Takes an interval, which ended `time` after counting started.
+    pub fn interval(&mut self, time: Duration, readings: &Readings) {
+        self.notes.observe(readings);
+        self.history.get_or_insert_with(|| History::new(readings)).add(time, readings);
+    }
+
+    /// Takes a whole run. The tables show the last.
+    pub fn run(&mut self, readings: &Readings) {
+        self.notes.observe(readings);
+        (self.whole, self.runs, self.is_mean) = (Some(readings.clone()), self.runs + 1, false);
+        self.history.iter_mut().for_each(|history| history.last_time = Duration::ZERO);
+    }
+
+    /// Takes the means of several runs, for the tables.
+    pub fn repeats(&mut self, repeats: &Repeats) {
+        self.run(&repeats.means());
+        (self.runs, self.is_mean) = (repeats.elapsed().count(), true);
+    }
+
+    /// The document.
+    pub fn to_html(&self, machine: &Identity) -> String {
+        let mut page = Page::new(
+            "stat",
+            &match &self.subject {
+                Subject::Command(line) => line.clone(),
+                Subject::Processes(ids) => format!("process {ids}"),
+                Subject::Threads(ids) => format!("thread {ids}"),
+                Subject::Cpus(list) => format!("CPU {list}"),
+                Subject::Machine => "the whole machine".to_owned(),
+            },
+        );
+        page.facts(&self.facts(machine));
+        let whole = self.whole.as_ref().map(|readings| (readings, Series::all(readings)));
+        whole.iter().for_each(|(readings, series)| tables::trees(&mut page, readings, series));
+        self.history.iter().for_each(|history| charts::stacks(&mut page, history));
+        if let Some(history) = &self.history {
+            charts::lines(&mut page, history);
+            charts::heat_maps(&mut page, history);
+        }
+        whole.iter().for_each(|(readings, series)| tables::totals(&mut page, readings, series));
+        page.list(self.notes.to_string().lines().map(|line| ("soft", line.to_owned())));
+        whole.iter().for_each(|(readings, series)| tables::by_place(&mut page, readings, series));
+        page.finish()
+    }
+
+    fn facts(&self, machine: &Identity) -> Vec<(&'static str, String)> {
+        let seconds = |time: Duration| four_digits(time.as_secs_f64()) + " s";
+        let mut facts = vec![("Machine", machine.to_string())];
+        facts.extend(self.command.clone().map(|line| ("During", line)));
+        if let Some(whole) = &self.whole {
+            facts.push(("Elapsed", seconds(whole.elapsed())));
+            let usage = whole.usage().into_iter();
+            facts.extend(
+                usage.flat_map(|used| {
+                    [("User", seconds(used.user)), ("System", seconds(used.system))]
+                }),
+            );
+        }
+        if self.runs > 1 {
+            let which = if self.is_mean { "mean" } else { "last" };
+            facts.push(("Tables", format!("the {which} of {} runs", self.runs)));
+        }
+        facts.extend(
+            self.history.iter().map(|history| ("Intervals", history.lines.intervals().to_string())),
+        );
+        facts
+    }
+}
+
+/// A sentence that says what a limit on the page's size has left out, if anything.
+fn left_out(shown: usize, all: usize, things: &str) -> String {
+    if shown < all { format!(" Only {shown} of {all} {things} are shown.") } else { String::new() }
+}

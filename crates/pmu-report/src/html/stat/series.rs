@@ -1,0 +1,158 @@
+//! Each event and metric as one series, with a value at each of its places.
+
+use pmu_counters::{Missing, Readings, Verdict};
+use pmu_plan::{Metric, MetricId, Placement, RowId, Source, Tool};
+
+use crate::stat::is_shown;
+
+/// The first level of top-down, in the order in which it is stacked, with its colours.
+pub(super) const LEVEL_ONE: [(&str, &str); 5] = [
+    ("retiring", "c3"),
+    ("bad_speculation", "c4"),
+    ("frontend_bound", "c2"),
+    ("backend_bound", "c1"),
+    ("smt_contention", "c5"),
+];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    /// It adds up over time and over places.
+    Count,
+    /// An event that does not, such as a temperature or the elapsed time.
+    Level,
+    Metric(MetricId),
+}
+
+pub(super) struct Series {
+    pub(super) kind: Kind,
+    pub(super) name: String,
+    /// The type of core and the cgroup, as words to follow the name.
+    pub(super) owner: String,
+    pub(super) unit: String,
+    /// Positions in the readings' counts or metrics.
+    pub(super) cells: Vec<usize>,
+}
+
+/// One series at one place, or at all of them.
+#[derive(Clone, Copy)]
+pub(super) struct Point {
+    pub(super) place: usize,
+    pub(super) value: Result<f64, Missing>,
+    pub(super) running: f64,
+    pub(super) noise: Option<f64>,
+    pub(super) verdict: Option<Verdict>,
+}
+
+fn owner(readings: &Readings, row: RowId, metric: Option<&Metric>) -> String {
+    let core = metric.and_then(|metric| metric.core_type.as_ref());
+    let cgroup = readings.plan().first_event(row).cgroup.iter().map(|name| format!(" in {name}"));
+    core.iter().map(|core| format!(" on {}", core.name)).chain(cgroup).collect()
+}
+
+impl Series {
+    /// What the text layout shows: the metrics, top-down first, and then the events.
+    pub(super) fn all(readings: &Readings) -> Vec<Self> {
+        let plan = readings.plan();
+        let mut cells = vec![Vec::new(); plan.metrics().len()];
+        for (position, value) in readings.metrics().iter().enumerate() {
+            let is_asked = plan[value.metric].placement == Placement::Beside;
+            if is_asked || !value.value.is_err_and(Missing::is_unsupported) {
+                cells[value.metric.0].push(position);
+            }
+        }
+        let metrics =
+            plan.metrics().iter().zip(cells).enumerate().map(|(id, (metric, cells))| Self {
+                kind: Kind::Metric(MetricId(id)),
+                name: metric.name.clone(),
+                owner: owner(readings, metric.row, Some(metric)),
+                unit: metric.unit.clone(),
+                cells,
+            });
+        let events = (0..plan.rows().len()).map(RowId).map(|row| {
+            let (event, cells) = (plan.first_event(row), readings.positions(row));
+            let is_level = event.snapshot
+                || matches!(event.source, Source::Constant(_) | Source::Tool(Tool::Duration));
+            Self {
+                kind: if is_level { Kind::Level } else { Kind::Count },
+                name: readings.name(row).to_owned(),
+                owner: owner(readings, row, None),
+                unit: event.unit.clone(),
+                cells: cells.filter(|&cell| is_shown(plan, &readings.counts()[cell])).collect(),
+            }
+        });
+        let mut all: Vec<_> =
+            metrics.chain(events).filter(|series| !series.cells.is_empty()).collect();
+        all.sort_by_key(|series| series.level_one().is_none());
+        all
+    }
+
+    pub(super) fn label(&self) -> String {
+        [&*self.name, &self.owner].concat()
+    }
+
+    /// Its position in [`LEVEL_ONE`], under a bundle's name or a vendor's.
+    pub(super) fn level_one(&self) -> Option<usize> {
+        let is_share = matches!(self.kind, Kind::Metric(_)) && self.unit.starts_with('%');
+        let name = self.name.trim_start_matches("tma_");
+        LEVEL_ONE.iter().position(|(known, _)| is_share && name == *known)
+    }
+
+    pub(super) fn points<'a>(&'a self, readings: &'a Readings) -> impl Iterator<Item = Point> + 'a {
+        self.cells.iter().map(move |&cell| {
+            if let Kind::Metric(_) = self.kind {
+                let metric = &readings.metrics()[cell];
+                return Point {
+                    place: readings.counts()[metric.count].place,
+                    value: metric.value,
+                    running: readings.metric_percent_running(metric),
+                    noise: None,
+                    verdict: metric.verdict,
+                };
+            }
+            let count = &readings.counts()[cell];
+            let (value, running) = match readings.in_units(count) {
+                // Nothing ran there, so nothing happened.
+                Err(Missing::Idle | Missing::OtherCoreType) => (Ok(0.0), 100.0),
+                value => (value, count.percent_running()),
+            };
+            Point { place: count.place, value, running, noise: count.noise, verdict: None }
+        })
+    }
+
+    /// The sum of a count over all its places, or else the mean of the places that have a value.
+    pub(super) fn overall(&self, readings: &Readings) -> Point {
+        let start = Point { place: 0, value: Ok(0.0), running: 100.0, noise: None, verdict: None };
+        let (mut sum, mut found, mut whole) = (0.0, 0, start);
+        for point in self.points(readings) {
+            match point.value {
+                _ if self.cells.len() == 1 => return point,
+                Ok(value) => {
+                    (sum, found) = (sum + value, found + 1);
+                    whole.running = whole.running.min(point.running);
+                }
+                missing => whole.value = missing,
+            }
+        }
+        let value = match self.kind {
+            Kind::Count => whole.value.map(|_| sum),
+            _ if found > 0 => Ok(sum / f64::from(found)),
+            _ => whole.value,
+        };
+        Point { value, ..whole }
+    }
+
+    /// How [`overall`](Self::overall) came about, if there are several places.
+    pub(super) fn pooling(&self) -> Option<String> {
+        let how = if self.kind == Kind::Count { "sum" } else { "mean" };
+        (self.cells.len() > 1).then(|| format!("{how} of {} places", self.cells.len()))
+    }
+
+    /// The unit of its values over time, where counts are rates.
+    pub(super) fn rate_unit(&self) -> String {
+        match (self.kind, &*self.unit) {
+            (Kind::Count, "") => "per second".to_owned(),
+            (Kind::Count, unit) => format!("{unit} per second"),
+            (_, unit) => unit.to_owned(),
+        }
+    }
+}

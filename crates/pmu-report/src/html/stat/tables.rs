@@ -1,0 +1,183 @@
+//! The whole run: the top-down tree, the totals, and each place's values.
+
+use pmu_counters::{Readings, Verdict};
+use pmu_plan::Metric;
+
+use super::left_out;
+use super::series::{Kind, LEVEL_ONE, Point, Series};
+use crate::html::{Cell, Page, Scale, Svg};
+use crate::{Numerals, compact};
+
+const MOST_ROWS: usize = 2000;
+const MOST_TREES: usize = 16;
+const MOST_COLUMNS: usize = 32;
+const MOST_PLACES: usize = 512;
+const BAR: f64 = 640.0;
+
+fn value_cell(point: &Point, spell: impl Fn(f64) -> String) -> Cell {
+    match point.value {
+        Err(why) => Cell::number(why.marker()).class("soft"),
+        Ok(value) => {
+            let mark = if point.running < 100.0 { "~" } else { "" };
+            let cell = Cell::number(&format!("{mark}{}", spell(value)));
+            if point.verdict == Some(Verdict::Bad) { cell.class("bad") } else { cell }
+        }
+    }
+}
+
+/// How the values of several places became one.
+fn pooling(series: &[&Series]) -> String {
+    match series.iter().find(|series| series.cells.len() > 1) {
+        Some(series) if series.kind == Kind::Count => "Each is the sum over its places.",
+        Some(_) => "Each is the plain mean of its places.",
+        None => "",
+    }
+    .to_owned()
+}
+
+fn remark(point: &Point) -> Cell {
+    let mut words = Vec::from_iter(point.noise.map(|noise| format!("± {noise:.2}%")));
+    words.extend((point.verdict == Some(Verdict::Bad)).then(|| "past its threshold".to_owned()));
+    let class = match point.value {
+        Ok(_) if point.running < 100.0 => {
+            let part = (point.running * 10.0).floor() / 10.0;
+            words.push(format!("multiplexed: counted {part}% of the time"));
+            "warn"
+        }
+        value => {
+            words.extend(value.err().map(|why| why.to_string()));
+            "soft"
+        }
+    };
+    Cell::text(&words.join("; ")).class(class).class("rest")
+}
+
+/// Every digit of a count.
+fn in_full(value: f64) -> String {
+    let mut text = String::new();
+    let numerals = Numerals { thousands: ",".to_owned(), ..Numerals::default() };
+    let decimals = if value.fract() == 0.0 { 0 } else { crate::number::decimals_to_show(value, 2) };
+    numerals.push(&mut text, value, decimals);
+    text
+}
+
+fn metric_of<'a>(readings: &'a Readings, series: &Series) -> Option<&'a Metric> {
+    if let Kind::Metric(id) = series.kind { Some(&readings.plan()[id]) } else { None }
+}
+
+/// The nodes of each tree that has a value, which are those of one type of core and one cgroup.
+fn forest<'a>(readings: &Readings, all: &'a [Series]) -> Vec<Vec<&'a Series>> {
+    let is_node = |series: &&Series| {
+        series.level_one().is_some()
+            || metric_of(readings, series).is_some_and(|metric| metric.in_tree)
+    };
+    let mut nodes: Vec<_> = all.iter().filter(is_node).collect();
+    nodes.sort_by_key(|node| (&node.owner, node.level_one().unwrap_or(usize::MAX)));
+    let trees = nodes.chunk_by(|a, b| a.owner == b.owner);
+    let has_value =
+        |nodes: &&[&Series]| nodes.iter().any(|node| node.overall(readings).value.is_ok());
+    trees.filter(has_value).take(MOST_TREES).map(<[_]>::to_vec).collect()
+}
+
+pub(super) fn trees(page: &mut Page, readings: &Readings, all: &[Series]) {
+    for nodes in forest(readings, all) {
+        page.section(
+            &format!("Where the pipeline's slots went{}", nodes[0].owner),
+            &pooling(&nodes),
+        );
+        let mut tree = Tree { readings, nodes: &nodes, rows: Vec::new() };
+        tree.level(None, 0, 0.0, Svg::COLORS[0]);
+        let headings =
+            [Cell::text("category"), Cell::number("share"), Cell::text(""), Cell::text("")];
+        page.table(&headings, tree.rows);
+    }
+}
+
+struct Tree<'a> {
+    readings: &'a Readings,
+    nodes: &'a [&'a Series],
+    rows: Vec<Vec<Cell>>,
+}
+
+impl Tree<'_> {
+    /// Adds the children of `parent`. Their bars follow each other from where the parent's starts.
+    fn level(&mut self, parent: Option<&str>, depth: usize, mut start: f64, color: &'static str) {
+        let (readings, nodes) = (self.readings, self.nodes);
+        let parent_of = |node| {
+            let name = metric_of(readings, node)?.parent.as_deref()?;
+            nodes.iter().any(|other| other.name == name).then_some(name)
+        };
+        let x = Scale::new([0.0, 100.0], [0.0, BAR]);
+        for node in nodes.iter().filter(|node| parent_of(node) == parent) {
+            let point = node.overall(readings);
+            let color = node.level_one().map_or(color, |index| LEVEL_ONE[index].1);
+            let share = point.value.unwrap_or_default().clamp(0.0, 100.0);
+            // Multiplexed shares can add up to more than the whole, and each bar must keep its length.
+            start = start.min(100.0 - share);
+            let mut bar = Svg::new(BAR, 16.0, &format!("share of {}", node.name));
+            let rows = if depth == 0 { [1.0, 15.0] } else { [5.0, 11.0] };
+            bar.boxes("track", [([0.0, BAR], [7.5, 8.5])]);
+            bar.boxes(&format!("solid {color}"), [([x.at(start), x.at(start + share)], rows)]);
+            self.rows.push(vec![
+                Cell::code(&format!("{}{}", "   ".repeat(depth), node.name)),
+                value_cell(&point, |share| format!("{share:.1}%")),
+                Cell::plot(bar),
+                remark(&point),
+            ]);
+            self.level(Some(&node.name), depth + 1, start, color);
+            start += share;
+        }
+    }
+}
+
+pub(super) fn totals(page: &mut Page, readings: &Readings, all: &[Series]) {
+    let drawn = forest(readings, all).concat();
+    let listed = all.iter().filter(|series| !drawn.iter().any(|node| std::ptr::eq(*node, *series)));
+    let (metrics, events): (Vec<_>, Vec<_>) =
+        listed.partition(|series| matches!(series.kind, Kind::Metric(_)));
+    let spellings: [fn(f64) -> String; 2] = [compact, in_full];
+    for ((heading, series), spell) in
+        [("Metrics", metrics), ("Counts", events)].into_iter().zip(spellings)
+    {
+        if series.is_empty() {
+            continue;
+        }
+        page.section(heading, &(pooling(&series) + &left_out(MOST_ROWS, series.len(), "rows")));
+        let row = |series: &&Series| {
+            let (point, unit) = (series.overall(readings), Cell::text(&series.unit).class("soft"));
+            vec![Cell::code(&series.label()), value_cell(&point, spell), unit, remark(&point)]
+        };
+        let headings =
+            [Cell::text("name"), Cell::number("value"), Cell::text("unit"), Cell::text("")];
+        page.table(&headings, series.iter().take(MOST_ROWS).map(row));
+    }
+}
+
+/// A row for each place and a column for each series, shaded by its size within the column.
+pub(super) fn by_place(page: &mut Page, readings: &Readings, all: &[Series]) {
+    let placed: Vec<_> = all.iter().filter(|series| series.cells.len() > 1).collect();
+    if placed.is_empty() {
+        return;
+    }
+    let places = readings.places();
+    let mut headings = vec![Cell::text("")];
+    let mut rows: Vec<_> =
+        places.iter().take(MOST_PLACES).map(|place| vec![Cell::code(&place.to_string())]).collect();
+    for series in placed.iter().take(MOST_COLUMNS) {
+        headings.push(Cell::number(&series.label()));
+        rows.iter_mut().for_each(|row| row.push(Cell::default()));
+        let values = series.points(readings).filter_map(|point| point.value.ok());
+        let largest = values.map(f64::abs).fold(f64::MIN_POSITIVE, f64::max);
+        for point in series.points(readings).filter(|point| point.place < MOST_PLACES) {
+            let part = point.value.unwrap_or_default().abs() / largest;
+            rows[point.place][headings.len() - 1] = value_cell(&point, compact).shaded(part);
+        }
+    }
+    let guide = [
+        "The stronger the colour, the larger the value within its column. ~ marks an estimate from multiplexing.",
+        &left_out(MOST_COLUMNS, placed.len(), "columns"),
+        &left_out(MOST_PLACES, places.len(), "places"),
+    ];
+    page.section("By place", &guide.concat());
+    page.table(&headings, rows);
+}
