@@ -3,6 +3,7 @@
 mod counter;
 mod open;
 mod passes;
+mod peek;
 mod residency;
 mod sum;
 #[cfg(test)]
@@ -40,6 +41,8 @@ struct Marks<T> {
 enum Window {
     Interval,
     Run,
+    /// The exception: the interval that the next read will end, so far.
+    Open,
 }
 
 impl<T: Copy + Default> Marks<T> {
@@ -48,7 +51,11 @@ impl<T: Copy + Default> Marks<T> {
     }
 
     fn bounds(&self, window: Window) -> (T, T) {
-        (if window == Window::Run { T::default() } else { self.read_before }, self.last_read)
+        match window {
+            Window::Interval => (self.read_before, self.last_read),
+            Window::Run => (T::default(), self.last_read),
+            Window::Open => (self.last_read, self.now),
+        }
     }
 }
 

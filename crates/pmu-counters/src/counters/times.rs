@@ -125,7 +125,7 @@ impl Times {
     }
 
     /// Brings the wall-clock time up to date.
-    fn tick(&mut self) {
+    pub(super) fn tick(&mut self) {
         if let Some(since) = &mut self.enabled_since {
             let now = Instant::now();
             self.wall.now += now - std::mem::replace(since, now);
