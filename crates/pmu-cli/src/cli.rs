@@ -34,6 +34,7 @@ const SUBCOMMANDS: &[Entry] = &[
     entry::<crate::doctor::Flags>("doctor"),
     entry::<crate::snapshot::Flags>("snapshot"),
     entry::<encode::Flags>("encode"),
+    entry::<crate::export::Flags>("export"),
     entry::<crate::catalog::Flags>("catalog"),
     entry::<bench::Flags>("bench"),
 ];

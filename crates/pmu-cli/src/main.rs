@@ -12,6 +12,7 @@ mod compare;
 mod destination;
 mod doctor;
 mod encode;
+mod export;
 mod flags;
 mod host;
 mod list;

@@ -1,0 +1,102 @@
+//! `pmu-cli export`.
+
+use std::io::{self, Write};
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::ArgMatches;
+use pmu_counters::{Setup, Signals, Target, Trial};
+use pmu_export::{Exporter, Notice, Server, Service};
+use pmu_plan::Scope;
+
+use crate::cli::Subcommand;
+use crate::flags::{EventFlags, PlaceFlags};
+use crate::host::Host;
+
+const DEFAULT_PORT: u16 = 9858;
+
+/// Serve the whole machine's counters to Prometheus
+#[derive(clap::Args)]
+pub(crate) struct Flags {
+    /// Serve /metrics at HOST:PORT, or at a PORT on loopback [default: 127.0.0.1:9858]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
+    listen: Option<SocketAddr>,
+    /// Write this file for node_exporter after each window, and listen only if --listen is given too
+    #[arg(long, value_name = "FILE")]
+    textfile: Option<PathBuf>,
+    /// The window over which metrics are computed, in milliseconds [default: 5000]
+    #[arg(short = 'I', long, visible_alias = "interval", value_name = "MS", value_parser = window)]
+    window: Option<Duration>,
+    /// Count on all CPUs, which is the default
+    #[arg(short, long)]
+    all_cpus: bool,
+    #[command(flatten)]
+    events: EventFlags,
+    #[command(flatten)]
+    places: PlaceFlags,
+}
+
+fn address(text: &str) -> Result<SocketAddr> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    text.to_socket_addrs()?.next().context("the name has no address")
+}
+
+fn window(text: &str) -> Result<Duration> {
+    let (window, [least, most]) = (Duration::from_millis(text.parse()?), Service::WINDOWS);
+    ensure!(
+        (least..=most).contains(&window),
+        "expected {} to {}",
+        least.as_millis(),
+        most.as_millis()
+    );
+    Ok(window)
+}
+
+/// Counting goes on even if the log cannot be written.
+fn log(notice: Notice) {
+    let cure = notice.cure().map(|cure| format!("  cure: {cure}\n")).unwrap_or_default();
+    let _ = write!(io::stderr(), "note: {notice}\n{cure}");
+}
+
+impl Flags {
+    fn exporter<'h>(&self, host: &'h Host, matches: &ArgMatches) -> Result<Exporter<'h>> {
+        let (bundles, cpus) = (self.events.user_bundles()?, self.places.cpus()?);
+        let mut request = self.events.request(matches)?;
+        (request.scope, request.merge) = (Scope::Machine(cpus.clone()), self.places.merge());
+        (request.batch_software, request.metric_options.thresholds) = (true, false);
+        let plan = host.planner().with_bundles(&bundles).with_probe(&Trial).plan(&request)?;
+        let mut setup = Setup::new(Target::Cpus(cpus));
+        setup.aggregation = self.places.aggregation();
+        Ok(match &self.places.for_each_cgroup {
+            Some(list) => Exporter::for_each_cgroup(&host.machine, plan, setup, list)?,
+            None => Exporter::new(&host.machine, plan, setup)?,
+        })
+    }
+}
+
+impl Subcommand for Flags {
+    fn run(self, matches: &ArgMatches) -> Result<u8> {
+        let (host, signals, mut service) = (Host::new()?, Signals::catch()?, Service::default());
+        let default = self.textfile.is_none().then(|| (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
+        service.server = self.listen.or(default).map(Server::bind).transpose()?;
+        service.window = self.window.unwrap_or(service.window);
+        service.textfile.clone_from(&self.textfile);
+
+        let mut exporter = self.exporter(&host, matches)?;
+        exporter.take_notices().into_iter().for_each(log);
+        ensure!(!exporter.counts_nothing(), "none of the events can be counted");
+        if exporter.awaits_cgroups() {
+            writeln!(io::stderr(), "note: no cgroup matches yet")?;
+        }
+        if let Some(server) = &service.server {
+            io::stderr()
+                .write_all(format!("Serving http://{}/metrics\n", server.address()).as_bytes())?;
+        }
+        service.run(&mut exporter, &signals, log)?;
+        Ok(0)
+    }
+}

@@ -1,0 +1,200 @@
+//! Open counters, on the machine or in each cgroup, and what they have counted.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::sync::Arc;
+
+use pmu_counters::{Counters, Missing, Readings, Setup};
+use pmu_plan::{Plan, Visibility};
+use pmu_sysfs::{Cgroups, Machine};
+
+use crate::table::{Table, distinct_rows};
+use crate::tally::is_quiet;
+use crate::{Error, Notice, exposition};
+
+/// Descriptors that counters leave free, for requests and for finding cgroups.
+const SPARE_DESCRIPTORS: usize = 16;
+/// How many notices are remembered so as not to repeat them.
+const MOST_NOTICES: usize = 1000;
+
+struct Source<'m> {
+    counters: Counters<'m>,
+    /// Shared only while a scrape is written.
+    table: Arc<Table>,
+    /// Tells a cgroup from a later one of the same name.
+    inode: u64,
+}
+
+/// A plan's counters, open from now on, and their values in Prometheus's text format.
+pub struct Exporter<'m> {
+    machine: &'m Machine,
+    plan: Plan,
+    setup: Setup,
+    /// The hierarchy, and the list that selects from it.
+    cgroups: Option<(Cgroups, String)>,
+    /// By cgroup. Without cgroups there is one, with an empty name.
+    sources: BTreeMap<String, Source<'m>>,
+    notices: Notices,
+    text: String,
+}
+
+#[derive(Default)]
+struct Notices {
+    new: Vec<Notice>,
+    given: HashSet<String>,
+    has_seen_counting: bool,
+}
+
+impl Notices {
+    fn add(&mut self, notice: Notice) {
+        if self.given.len() == MOST_NOTICES {
+            self.given.clear();
+        }
+        if self.new.len() < MOST_NOTICES && self.given.insert(notice.to_string()) {
+            self.new.push(notice);
+        }
+    }
+
+    /// A counter that is still waiting for its turn is worth a notice only once a window has passed.
+    fn observe(&mut self, readings: &Readings, is_whole_window: bool) {
+        let mut causes: Vec<(Missing, Vec<String>)> = Vec::new();
+        for count in readings.counts() {
+            let why = match count.value {
+                Err(Missing::NeverScheduled { .. }) if !is_whole_window => None,
+                value => value.err().filter(|&why| !is_quiet(why)),
+            };
+            let Some(why) = why else {
+                self.has_seen_counting = true;
+                continue;
+            };
+            let is_optional = readings.plan()[count.row].visibility == Visibility::IfSupported;
+            if why == Missing::NoCpu || is_optional && why == Missing::UnknownToPmu {
+                continue;
+            }
+            let name = readings.name(count.row);
+            match causes.iter_mut().find(|(known, _)| *known == why) {
+                Some((_, names)) if names.last().is_some_and(|last| last == name) => {}
+                Some((_, names)) => names.push(name.to_owned()),
+                None => causes.push((why, vec![name.to_owned()])),
+            }
+        }
+        causes.into_iter().for_each(|(why, names)| self.add(Notice::Missing(names, why)));
+        readings.caveats().iter().for_each(|&(caveat, _)| self.add(Notice::Caveat(caveat)));
+    }
+}
+
+impl<'m> Exporter<'m> {
+    /// Opens `plan` as `setup` says, and starts counting.
+    pub fn new(machine: &'m Machine, plan: Plan, setup: Setup) -> Result<Self, Error> {
+        let mut exporter = Self::idle(machine, plan.clone(), setup)?;
+        exporter.open(String::new(), plan, 0)?;
+        Ok(exporter)
+    }
+
+    /// The same in each cgroup that `list` selects, as [`Cgroups::select`] reads it. There need be
+    /// none yet: see [`follow_cgroups`](Self::follow_cgroups).
+    pub fn for_each_cgroup(
+        machine: &'m Machine,
+        plan: Plan,
+        setup: Setup,
+        list: &str,
+    ) -> Result<Self, Error> {
+        let mut exporter = Self::idle(machine, plan, setup)?;
+        exporter.cgroups = Some((machine.cgroups()?, list.to_owned()));
+        exporter.update_cgroups()?;
+        Ok(exporter)
+    }
+
+    fn idle(machine: &'m Machine, plan: Plan, setup: Setup) -> Result<Self, Error> {
+        distinct_rows(&plan)?;
+        let (cgroups, sources, notices, text) = Default::default();
+        Ok(Self { machine, plan, setup, cgroups, sources, notices, text })
+    }
+
+    fn open(&mut self, name: String, plan: Plan, inode: u64) -> Result<(), Error> {
+        let spare: Vec<_> = (0..SPARE_DESCRIPTORS).map(|_| File::open("/dev/null")).collect();
+        let mut counters = Counters::open(self.machine, Arc::new(plan), self.setup.clone())?;
+        drop(spare);
+        counters.enable();
+        let readings = counters.peek();
+        self.notices.observe(readings, false);
+        let table = Arc::new(Table::new(readings)?);
+        self.sources.insert(name, Source { counters, table, inode });
+        Ok(())
+    }
+
+    /// Starts counting in the cgroups that have appeared, and drops those that have gone.
+    pub fn follow_cgroups(&mut self) {
+        if let Err(error) = self.update_cgroups() {
+            self.notices.add(Notice::Retrying(error.to_string()));
+        }
+    }
+
+    fn update_cgroups(&mut self) -> Result<(), Error> {
+        let Some((cgroups, list)) = &self.cgroups else { return Ok(()) };
+        let mut present = BTreeMap::new();
+        for name in cgroups.select(list)? {
+            let status = cgroups.open(&name)?.and_then(|folder| rustix::fs::fstat(folder).ok());
+            present.extend(status.map(|status| (name, status.st_ino)));
+        }
+        self.sources.retain(|name, source| present.get(name) == Some(&source.inode));
+        present.retain(|name, _| !self.sources.contains_key(name));
+        let mut result = Ok(());
+        for (name, inode) in present {
+            let plan = self.plan.for_each_cgroup(&[&name]).map_err(pmu_counters::Error::from)?;
+            match self.open(name, plan, inode) {
+                Err(Error::Counters(pmu_counters::Error::NoSuchCgroup(_))) => {}
+                opened => result = result.and(opened),
+            }
+        }
+        result
+    }
+
+    /// Whether it follows cgroups, and none matches yet.
+    pub fn awaits_cgroups(&self) -> bool {
+        self.sources.is_empty()
+    }
+
+    /// Whether counters were opened, and every one was refused. The notices say why.
+    pub fn counts_nothing(&self) -> bool {
+        !self.sources.is_empty() && !self.notices.has_seen_counting
+    }
+
+    /// Adds the window that ends now to the totals, computes the metrics over it, and starts the next.
+    pub fn end_window(&mut self) {
+        for source in self.sources.values_mut() {
+            let readings = source.counters.read();
+            self.notices.observe(readings, true);
+            Arc::make_mut(&mut source.table).end_window(readings);
+        }
+    }
+
+    /// Reads the counters, and returns every series. The metrics stay those of the last whole
+    /// window, and the windows do not depend on when or how often this is called.
+    pub fn scrape(&mut self) -> &str {
+        for source in self.sources.values_mut() {
+            Arc::make_mut(&mut source.table).observe(source.counters.peek());
+        }
+        self.text.clear();
+        exposition::write(
+            &mut self.text,
+            self.sources.values().map(|source| source.table.clone()).collect(),
+        );
+        &self.text
+    }
+
+    /// What has come up since the last call.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices.new)
+    }
+
+    pub(crate) fn report_retry(&mut self, error: &Error) {
+        self.notices.add(Notice::Retrying(error.to_string()));
+    }
+
+    pub(crate) fn forget_metrics(&mut self) {
+        self.sources
+            .values_mut()
+            .for_each(|source| Arc::make_mut(&mut source.table).forget_metrics());
+    }
+}

@@ -1,0 +1,97 @@
+//! The loop that ends windows, follows cgroups and publishes.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use pmu_counters::Signals;
+use rustix::event::{PollFd, PollFlags};
+
+use crate::{Error, Exporter, Notice, Server, server};
+
+/// How often cgroups are looked for, besides at the end of each window.
+const CGROUP_PERIOD: Duration = Duration::from_secs(1);
+
+/// Where and how often an [`Exporter`] publishes.
+#[non_exhaustive]
+pub struct Service {
+    /// The time over which metrics are computed and multiplexed counts are scaled. It is kept within
+    /// [`Service::WINDOWS`].
+    pub window: Duration,
+    /// Answers scrapes.
+    pub server: Option<Server>,
+    /// A file for node_exporter's textfile collector, replaced at the end of each window.
+    pub textfile: Option<PathBuf>,
+}
+
+impl Default for Service {
+    fn default() -> Self {
+        Self { window: Duration::from_secs(5), server: None, textfile: None }
+    }
+}
+
+impl Service {
+    /// The shortest and the longest window.
+    pub const WINDOWS: [Duration; 2] = [Duration::from_millis(10), Duration::from_secs(86_400)];
+
+    /// Publishes until a signal asks it to stop, and passes each notice to `log`.
+    pub fn run(
+        mut self,
+        exporter: &mut Exporter<'_>,
+        signals: &Signals,
+        mut log: impl FnMut(Notice),
+    ) -> Result<(), Error> {
+        let window = self.window.clamp(Self::WINDOWS[0], Self::WINDOWS[1]);
+        let start = Instant::now();
+        let (mut window_end, mut next_search) = (start + window, start + CGROUP_PERIOD);
+        self.write_textfile(exporter)?;
+        while signals.pending().is_none() {
+            let now = Instant::now();
+            if now >= window_end.min(next_search) {
+                let has_ended = now >= window_end;
+                if has_ended {
+                    exporter.end_window();
+                    // After a long pause, as under SIGSTOP, there is nothing to catch up on.
+                    window_end =
+                        if now < window_end + window / 2 { window_end } else { now } + window;
+                }
+                exporter.follow_cgroups();
+                next_search = Instant::now() + CGROUP_PERIOD;
+                if has_ended && let Err(error) = self.write_textfile(exporter) {
+                    exporter.report_retry(&error);
+                }
+            }
+            exporter.take_notices().into_iter().for_each(&mut log);
+            let timeout = window_end.min(next_search).saturating_duration_since(Instant::now());
+            match &mut self.server {
+                Some(server) => server.turn(signals.as_fd(), timeout, || exporter.scrape())?,
+                None => server::wait(&mut [PollFd::new(signals, PollFlags::IN)], timeout)?,
+            }
+        }
+        // The totals in the file stay true, but its gauges would pass for current ones.
+        exporter.forget_metrics();
+        self.write_textfile(exporter)
+    }
+
+    fn write_textfile(&self, exporter: &mut Exporter<'_>) -> Result<(), Error> {
+        let Some(path) = &self.textfile else { return Ok(()) };
+        replace(path, exporter.scrape())
+            .map_err(|cause| Error::Textfile { path: path.clone(), cause })
+    }
+}
+
+/// node_exporter reads only `*.prom`, so it never sees the file under its temporary name.
+fn replace(path: &Path, text: &str) -> io::Result<()> {
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    if target.exists() && !target.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let mut file = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
+    // node_exporter is usually another user. The folder's permissions decide who may read.
+    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    file.write_all(text.as_bytes())?;
+    file.persist(&target).map(drop).map_err(|failure| failure.error)
+}
