@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use anyhow::Result;
 use clap::{ArgMatches, Args, FromArgMatches};
 
-use crate::{as_perf, bench, encode, stat};
+use crate::{as_perf, bench, completions, encode, stat};
 
 /// A subcommand's flags, and what it does with them.
 pub(crate) trait Subcommand: Args + FromArgMatches {
@@ -36,6 +36,8 @@ const SUBCOMMANDS: &[Entry] = &[
     entry::<encode::Flags>("encode"),
     entry::<crate::export::Flags>("export"),
     entry::<crate::catalog::Flags>("catalog"),
+    entry::<completions::Flags>("completions"),
+    entry::<crate::man::Flags>("man"),
     entry::<bench::Flags>("bench"),
 ];
 
@@ -53,6 +55,9 @@ pub(crate) fn interface(only: Option<&str>) -> clap::Command {
 }
 
 pub(crate) fn run(mut arguments: Vec<OsString>) -> Result<u8> {
+    if std::env::var_os(completions::ASKING).is_some() {
+        return completions::answer(arguments);
+    }
     if let Some(status) = as_perf::divert(&mut arguments)? {
         return Ok(status);
     }

@@ -5,7 +5,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 /// Moves the calling thread from CPU to CPU, and back to where it may run when dropped.
 #[derive(Default)]
 pub(crate) struct Pin {
-    original: Option<Box<CpuSet>>,
+    original: Option<CpuSet>,
 }
 
 impl Pin {
@@ -14,7 +14,7 @@ impl Pin {
 
     /// Says whether the move was allowed.
     pub(crate) fn move_to(&mut self, cpu: u32) -> bool {
-        self.original = self.original.take().or_else(|| sched_getaffinity(None).ok().map(Box::new));
+        self.original = self.original.take().or_else(|| sched_getaffinity(None).ok());
         let mut only = CpuSet::new();
         self.original.is_some() && (cpu as usize) < CpuSet::MAX_CPU && {
             only.set(cpu as usize);
