@@ -8,6 +8,7 @@ mod diagnose;
 mod error;
 mod kernel;
 mod layout;
+mod meter;
 mod missing;
 mod negotiate;
 mod place;
@@ -24,8 +25,13 @@ pub use checkup::{BundleTrial, Checkup, MatchedTable, UserReads};
 pub use command::{Child, Command, Exit, Held, Usage};
 pub use counters::Counters;
 pub use error::Error;
+pub use meter::{
+    Counts, Entry, EntryKind, Meter, MeterBuilder, MeterError, NoValue, Region, Regions, Report,
+    Started, Threads,
+};
 pub use missing::{Caveat, Missing};
 pub use place::{Aggregation, Place};
+pub use pmu_plan::Request;
 pub use probe::Trial;
 pub use readings::{Count, MetricValue, Readings, Verdict};
 pub use repeats::{Likeness, Repeats, Spread};

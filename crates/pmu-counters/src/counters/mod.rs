@@ -5,6 +5,7 @@ mod open;
 mod passes;
 mod peek;
 mod residency;
+mod spans;
 mod sum;
 #[cfg(test)]
 mod tests;

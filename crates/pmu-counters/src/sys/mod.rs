@@ -2,9 +2,12 @@
 #![expect(unsafe_code)]
 
 pub(crate) mod limits;
+pub(crate) mod mapped;
 pub(crate) mod perf;
 pub(crate) mod process;
 mod signals;
+pub(crate) mod this;
+pub(crate) mod tripwire;
 
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};

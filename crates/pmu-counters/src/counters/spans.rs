@@ -1,0 +1,88 @@
+//! Counters that are left running, for a caller that keeps the bounds of its own spans of time.
+
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+
+use pmu_plan::{Attr, EventId, Plan, RowId};
+use pmu_sysfs::Machine;
+
+use super::counter::read_group;
+use super::{Counters, Window, open};
+use crate::kernel::{Kernel, Sample, Site};
+use crate::layout::Layout;
+use crate::{Caveat, Count, Error, Missing, Readings, Setup};
+
+impl<'m> Counters<'m> {
+    pub(crate) fn open_through(
+        kernel: &'m dyn Kernel,
+        machine: &'m Machine,
+        plan: Arc<Plan>,
+        setup: Setup,
+    ) -> Result<Self, Error> {
+        open::open(kernel, machine, plan, setup)
+    }
+
+    /// Turns every group on for good, whatever it was waiting for.
+    pub(crate) fn leave_running(&self) -> Result<(), Error> {
+        self.open_groups()
+            .try_for_each(|(members, _)| self.kernel.switch(self.counter(members.start).0, true))
+            .map_err(Error::during("enable a counter"))
+    }
+
+    pub(crate) fn layout(&self) -> &Arc<Layout> {
+        &self.layout
+    }
+
+    pub(crate) fn add_caveat(&mut self, caveat: Caveat, row: RowId) {
+        Arc::make_mut(&mut self.layout).caveats.push((caveat, Some(row)));
+        self.readings = Readings::new(self.layout.clone());
+    }
+
+    /// Why a row was not opened, if it was not.
+    pub(crate) fn refusal(&self, row: RowId) -> Option<Missing> {
+        self.refusals[self.layout.rows[row.0].clone()].iter().find_map(|refusal| *refusal)
+    }
+
+    /// Each open group: the positions of its counters, leader first, and where it counts.
+    pub(crate) fn open_groups(&self) -> impl Iterator<Item = (Range<usize>, Site)> {
+        self.passes[self.pass].groups.iter().map(|group| (group.members.clone(), group.site))
+    }
+
+    /// The counter at a position, and its event unless it is there only for its times.
+    pub(crate) fn counter(&self, position: usize) -> (BorrowedFd<'_>, Option<EventId>) {
+        let counter = &self.counters[position];
+        (counter.fd.as_fd(), counter.purpose.event())
+    }
+
+    /// What the counter at a position was opened as, unless it is there only for its times.
+    pub(crate) fn attr(&self, position: usize) -> Option<Attr> {
+        let event = self.counters[position].purpose.event()?;
+        Some(self.fallbacks[event.0].apply(*self.layout.plan[event].attr()?))
+    }
+
+    /// Reads one of the [`open_groups`](Self::open_groups) into its counters' positions in `samples`.
+    pub(crate) fn read_group(&mut self, group: usize, samples: &mut [Result<Sample, Missing>]) {
+        let group = &self.passes[self.pass].groups[group];
+        let members = &mut self.counters[group.members.clone()];
+        read_group(self.kernel, members, group.read_as_group, &mut self.words);
+        for (member, sample) in members.iter_mut().zip(&mut samples[group.members.clone()]) {
+            *sample = member.lost.take().map_or(Ok(member.raw), Err);
+        }
+    }
+
+    /// The scaled counts of a span, given each counter's samples at its start and its end.
+    pub(crate) fn counts_between(
+        &mut self,
+        bounds: impl Iterator<Item = Result<(Sample, Sample), Missing>>,
+    ) -> &[Count] {
+        for (counter, bounds) in self.counters.iter_mut().zip(bounds) {
+            let marks = &mut counter.marks;
+            (marks.read_before, marks.last_read) = bounds.unwrap_or_default();
+            (counter.raw, counter.lost) = (marks.last_read, bounds.err());
+        }
+        self.sum_counts(Window::Interval);
+        self.counters.iter_mut().for_each(|counter| counter.lost = None);
+        &self.readings.counts
+    }
+}

@@ -1,0 +1,171 @@
+//! From a request to open counters, with the tables and bundles that pmu-cli would use.
+
+use std::ffi::CStr;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::sync::{Arc, LazyLock};
+
+use pmu_events::{Catalog, Catalogs, Location};
+use pmu_plan::{Attr, Plan, Planner, Request, Scope, UserBundles};
+use pmu_sysfs::Machine;
+
+use super::reader::Reader;
+use super::uncounted::Uncounted;
+use super::{Meter, MeterError, Regions};
+use crate::kernel::{Kernel, Open};
+use crate::sys::perf::Linux;
+use crate::sys::this::is_privileged;
+use crate::{Counters, Setup, Target, Trial};
+
+/// With more privileges than its caller, a program takes no path from the environment.
+static MACHINE: LazyLock<Machine> =
+    LazyLock::new(|| if is_privileged() { Machine::host() } else { Machine::from_env() });
+
+/// The threads that a [`Meter`] counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum Threads {
+    /// The thread that opens it. Only then can counters be read in user space.
+    #[default]
+    Calling,
+    /// That thread, and the threads and processes that it starts once the meter is open.
+    CallingAndNew,
+    /// Every thread of the process, and the threads and processes that they start.
+    All,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Options {
+    threads: Threads,
+    user_space_reads: bool,
+    subtract_overhead: bool,
+}
+
+/// The choices for a [`Meter`]. See [`Meter::builder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct MeterBuilder {
+    request: Request,
+    bundles: Option<Arc<UserBundles>>,
+    options: Options,
+}
+
+impl MeterBuilder {
+    pub(super) fn new(mut request: Request) -> Self {
+        // A region happens once, so it cannot be divided among runs.
+        (request.scope, request.no_multiplex, request.batch_software) = (Scope::Tasks, false, true);
+        let options =
+            Options { threads: Threads::Calling, user_space_reads: true, subtract_overhead: true };
+        Self { request, bundles: None, options }
+    }
+
+    /// Counts more than the calling thread.
+    pub fn threads(mut self, threads: Threads) -> Self {
+        self.options.threads = threads;
+        self
+    }
+
+    /// With `false`, every read is a system call, and nothing watches for page faults.
+    pub fn user_space_reads(mut self, allowed: bool) -> Self {
+        self.options.user_space_reads = allowed;
+        self
+    }
+
+    /// With `false`, counts include all that the meter itself does between its two reads.
+    pub fn subtract_overhead(mut self, subtract: bool) -> Self {
+        self.options.subtract_overhead = subtract;
+        self
+    }
+
+    /// Uses these bundles instead of those in the user's `bundles.toml`.
+    pub fn bundles(self, bundles: impl Into<Arc<UserBundles>>) -> Self {
+        Self { bundles: Some(bundles.into()), ..self }
+    }
+
+    /// The names of the built-in bundles and the user's, sorted, whether or not they work here.
+    pub fn bundle_names(&self) -> Result<Vec<String>, MeterError> {
+        let mut names: Vec<_> = self.user_bundles()?.names().map(str::to_owned).collect();
+        for bundle in Catalog::builtin().bundles() {
+            names.push(bundle?.name().to_owned());
+        }
+        names.sort_unstable();
+        names.dedup();
+        Ok(names)
+    }
+
+    /// Opens the counters and starts them.
+    pub fn open(&self) -> Result<Meter, MeterError> {
+        self.options.open(self.plan()?)
+    }
+
+    /// Prepares named regions, for which each thread opens a meter of its own.
+    pub fn regions(&self) -> Result<Regions, MeterError> {
+        Ok(Regions::new(self.plan()?, self.options))
+    }
+
+    /// The bundles that were given, or else those in the user's `bundles.toml`.
+    pub fn user_bundles(&self) -> Result<Arc<UserBundles>, MeterError> {
+        if let Some(bundles) = &self.bundles {
+            return Ok(bundles.clone());
+        }
+        let path = UserBundles::default_path().filter(|path| !is_privileged() && path.exists());
+        Ok(Arc::new(path.map(|path| UserBundles::read(&path)).transpose()?.unwrap_or_default()))
+    }
+
+    fn plan(&self) -> Result<Arc<Plan>, MeterError> {
+        let location = Location::from_env().filter(|_| !is_privileged());
+        let catalogs = location.map_or(Ok(Catalogs::builtin()), |location| location.open())?;
+        let bundles =
+            if self.request.bundles.is_empty() { Arc::default() } else { self.user_bundles()? };
+        let planner = Planner::new(&MACHINE, &catalogs).with_probe(&Trial).with_bundles(&bundles);
+        Ok(Arc::new(planner.plan(&self.request)?))
+    }
+}
+
+impl Options {
+    pub(super) fn open(self, plan: Arc<Plan>) -> Result<Meter, MeterError> {
+        let thread = rustix::thread::gettid().as_raw_nonzero().get().cast_unsigned();
+        let target = match self.threads {
+            Threads::All => Target::Processes(vec![std::process::id()]),
+            // Like a held command, this thread cannot fork while a group is half open, so its
+            // groups may be read with one call each.
+            _ => Target::DelayedCommand(thread),
+        };
+        let inherit = self.threads != Threads::Calling;
+        let map = self.user_space_reads && !inherit;
+        let kernel: &dyn Kernel = if map { &AskingForAccess } else { &Linux };
+        let setup = Setup { inherit, affinity: false, ..Setup::new(target) };
+        let mut counters = Counters::open_through(kernel, &MACHINE, plan, setup)?;
+        let uncounted = Uncounted::new(&mut counters, self.threads);
+        counters.leave_running()?;
+        Meter::new(Reader::new(counters, uncounted, thread, map)?, self.subtract_overhead)
+    }
+}
+
+/// The kernel, asked for user-space access to every counter whose PMU has a term for that, as Arm's has.
+struct AskingForAccess;
+
+impl Kernel for AskingForAccess {
+    fn open(&self, open: &Open<'_>) -> rustix::io::Result<OwnedFd> {
+        let mut attr = *open.attr;
+        let is_generic = matches!(attr.kind, Attr::HARDWARE | Attr::CACHE | Attr::RAW);
+        let mut cores = MACHINE.core_pmus().into_iter().flatten();
+        let term = cores
+            .find(|pmu| is_generic || pmu.type_id().is_ok_and(|kind| kind == attr.kind))
+            .and_then(|pmu| pmu.format("rdpmc").ok()?);
+        // Without the term, the page says to use `read`.
+        let _ = term.map(|term| attr.config.set(term, 1));
+        Linux.open(&Open { attr: &attr, ..*open })
+    }
+
+    fn set_filter(&self, counter: BorrowedFd<'_>, filter: &CStr) -> rustix::io::Result<()> {
+        Linux.set_filter(counter, filter)
+    }
+
+    fn switch(&self, counter: BorrowedFd<'_>, on: bool) -> rustix::io::Result<()> {
+        Linux.switch(counter, on)
+    }
+
+    fn read(&self, counter: BorrowedFd<'_>, words: &mut [u64]) -> rustix::io::Result<usize> {
+        Linux.read(counter, words)
+    }
+}

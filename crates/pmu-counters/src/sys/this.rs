@@ -1,0 +1,32 @@
+//! Facts about the calling thread and its process.
+//!
+//! Contract: these calls write only to the outputs that they are given.
+
+use super::process::usage_of;
+use crate::Usage;
+
+/// Whose resource usage to take.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Whose {
+    Thread,
+    Process,
+}
+
+pub(crate) fn usage(whose: Whose) -> Usage {
+    let who = match whose {
+        Whose::Thread => libc::RUSAGE_THREAD,
+        Whose::Process => libc::RUSAGE_SELF,
+    };
+    // SAFETY: all zeroes is a valid `rusage`. With these arguments the call cannot fail.
+    unsafe {
+        let mut raw = std::mem::zeroed();
+        libc::getrusage(who, &raw mut raw);
+        usage_of(&raw)
+    }
+}
+
+/// Whether this process has privileges that its caller lacks, as from file capabilities.
+pub(crate) fn is_privileged() -> bool {
+    // SAFETY: the call only reads the auxiliary vector.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
