@@ -149,7 +149,7 @@ impl Missing {
                 "run for longer, use smaller groups, or: sudo sysctl kernel.nmi_watchdog=0"
             }
             Self::NeverScheduled { watchdog: false } => {
-                "run for longer, or count fewer events at once"
+                "run for longer, or use smaller groups"
             }
             Self::Evicted => "pin fewer events",
             Self::InputElsewhere => "aggregate over more CPUs, as with --per-socket",

@@ -6,6 +6,7 @@ use pmu_events::{Aggregation, Bundle, CatalogError, DEFAULT_CORE, Model, PmuTabl
 use pmu_expr::{Environment, Literal};
 use pmu_format::Modifiers;
 
+use super::errata::corrected;
 use crate::resolve::Resolver;
 use crate::sources::Unit;
 use crate::{Error, Formula, Metric, Placement, RowId};
@@ -45,7 +46,7 @@ impl<'a> From<&pmu_events::Metric<'a>> for Text<'a> {
     fn from(metric: &pmu_events::Metric<'a>) -> Self {
         Self {
             name: metric.name(),
-            formula: metric.expr(),
+            formula: corrected(metric.expr()),
             threshold: metric.threshold(),
             scale: metric.scale(),
             unit: metric.unit(),
@@ -168,7 +169,7 @@ impl Environment for Answers<'_, '_, '_> {
         }
         for table in &self.book.tables {
             match table.metric(name) {
-                Ok(Some(metric)) if metric.name() == name => return Some(metric.expr().into()),
+                Ok(Some(metric)) if metric.name() == name => return Some(corrected(metric.expr()).into()),
                 Ok(_) => {}
                 Err(damage) => self.damage = Some(damage),
             }

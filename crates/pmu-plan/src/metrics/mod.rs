@@ -3,6 +3,7 @@
 mod bind;
 mod books;
 mod countable;
+mod errata;
 mod ratios;
 mod schedule;
 mod select;

@@ -170,8 +170,9 @@ impl Table {
         let (mut columns, mut lines, mut cgroups) =
             (FxHashMap::default(), std::collections::BTreeMap::new(), FxHashMap::default());
         let mut labels = FxHashMap::<String, usize>::default();
-        for (position, value) in readings.metrics().iter().enumerate() {
-            let (metric, event) = (&plan[value.metric], plan.first_event(plan[value.metric].row));
+        let mut values: Vec<_> = readings.metrics().iter().enumerate().collect();
+values.sort_by_key(|(_, value)| value.metric);
+for (position, value) in values { let (metric, event) = (&plan[value.metric], plan.first_event(plan[value.metric].row));
             if metric.placement != Placement::Beside && is_beyond_the_hardware(value.value) {
                 continue;
             }
