@@ -118,11 +118,11 @@ impl Flags {
     }
 
     fn write(&self, view: &ListView, listing: &Listing<'_>, out: impl Write) -> io::Result<()> {
-        let mut out = BufWriter::with_capacity(1 << 16, out);
+        let mut out = BufWriter::with_capacity(32 << 10, out);
         match (self.json, self.raw_dump) {
             (true, _) => view.json(listing, &mut out),
             (_, true) => out.write_all(view.names(listing).as_bytes()),
-            _ => out.write_all(view.text(listing).as_bytes()),
+            _ => view.text(listing, &mut out),
         }?;
         out.flush()
     }
@@ -171,9 +171,10 @@ impl Subcommand for Flags {
             (File::create(path).and_then(|file| self.write(&view, &listing, file)))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         } else if !(is_text
+            && !listing.is_empty()
             && may_page
             && io::stdout().is_terminal()
-            && pager::show(&view.text(&listing))?)
+            && pager::show(|input| view.text(&listing, input))?)
         {
             self.write(&view, &listing, io::stdout().lock())?;
         }
@@ -182,6 +183,10 @@ impl Subcommand for Flags {
                 .iter()
                 .try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
         }
+        // The process is about to end, so freeing these would be wasted time.
+        std::mem::forget(listing);
+        std::mem::forget(planner);
+        std::mem::forget(host);
         Ok(0)
     }
 }

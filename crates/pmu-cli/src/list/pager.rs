@@ -1,8 +1,8 @@
 //! Showing long text on a terminal.
 
 use std::env;
-use std::io::{self, Write};
-use std::process::{Command, Stdio};
+use std::io;
+use std::process::{ChildStdin, Command, Stdio};
 
 use anyhow::Result;
 use pmu_counters::Signals;
@@ -15,10 +15,10 @@ pub(super) fn columns() -> Option<usize> {
     (size.ws_col > 0).then_some(size.ws_col.into())
 }
 
-/// Shows `text` in `$PERF_PAGER`, `$PAGER` or `less`, and says whether there was one to do that.
-pub(super) fn show(text: &str) -> Result<bool> {
+/// Shows what `write` writes in `$PERF_PAGER`, `$PAGER` or `less`, and says whether there was one to do that.
+pub(super) fn show(write: impl FnOnce(ChildStdin) -> io::Result<()>) -> Result<bool> {
     let mut command = match env::var_os("PERF_PAGER").or_else(|| env::var_os("PAGER")) {
-        _ if is_privileged() || text.is_empty() => return Ok(false),
+        _ if is_privileged() => return Ok(false),
         Some(script) if script.is_empty() => return Ok(false),
         Some(script) => {
             let mut shell = Command::new("/bin/sh");
@@ -32,7 +32,7 @@ pub(super) fn show(text: &str) -> Result<bool> {
     let Ok(mut pager) = command.stdin(Stdio::piped()).spawn() else { return Ok(false) };
     // Ctrl-C is the pager's to handle, and quitting it early is no failure.
     let _held_back = Signals::catch()?;
-    let _ = pager.stdin.take().map(|mut input| input.write_all(text.as_bytes()));
+    let _ = pager.stdin.take().map(write);
     let status = pager.wait()?.code();
     Ok(status
         .is_none_or(|code| ![crate::CANNOT_RUN, crate::NOT_FOUND].map(i32::from).contains(&code)))

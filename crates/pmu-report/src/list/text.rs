@@ -1,6 +1,7 @@
 //! The list for people.
 
 use std::fmt::Write;
+use std::io;
 
 use anstyle::{AnsiColor, Style};
 use pmu_plan::{EventClass, Listing, OfferedBundle, OfferedEvent, OfferedMetric};
@@ -13,6 +14,8 @@ const NAME: Style = AnsiColor::Cyan.on_default();
 const ABSENT: Style = Style::new().dimmed();
 /// As wide as the column of names.
 const PADDING: &str = "                                                   ";
+/// How much text is gathered for each write.
+const CHUNK: usize = 32 << 10;
 const INDENT: &str = "        ";
 
 struct Page<'v> {
@@ -21,14 +24,20 @@ struct Page<'v> {
 }
 
 impl ListView {
-    /// The listing in perf's text layout.
-    pub fn text(&self, listing: &Listing<'_>) -> String {
+    /// Writes the listing in perf's text layout.
+    pub fn text(&self, listing: &Listing<'_>, mut out: impl io::Write) -> io::Result<()> {
         let mut page = Page { out: String::new(), view: self };
         for events in listing.events.chunk_by(|a, b| a.topic == b.topic) {
             if !events[0].topic.is_empty() {
                 page.heading(events[0].topic, "\n");
             }
-            events.iter().for_each(|event| page.event(event));
+            for event in events {
+                page.event(event);
+                if page.out.len() >= CHUNK {
+                    out.write_all(page.out.as_bytes())?;
+                    page.out.clear();
+                }
+            }
         }
         if !listing.syntax.is_empty() {
             page.out.push('\n');
@@ -44,14 +53,14 @@ impl ListView {
             page.heading("Bundles", "\n\n");
             listing.bundles.iter().for_each(|bundle| page.bundle(bundle));
         }
-        page.out
+        out.write_all(page.out.as_bytes())
     }
 }
 
 impl Page<'_> {
     fn plain(&mut self, text: &str) {
         // Without `any`'s early exit this is checked many bytes at a time.
-        if text.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~')) {
+        if text.bytes().fold(0, |most, byte| byte.wrapping_sub(b' ').max(most)) <= b'~' - b' ' {
             self.out.push_str(text);
         } else {
             self.out.push_str(&escape::terminal(text));
