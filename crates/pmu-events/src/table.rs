@@ -105,6 +105,12 @@ impl<'a> PmuTable<'a> {
         })
     }
 
+    /// Every event's name, sorted. Nothing else of the events is read.
+    pub fn event_names(self) -> impl Iterator<Item = Result<&'a str>> {
+        self.reader
+            .each(self.record.events, |reader, record: &EventRecord| reader.text(record.name))
+    }
+
     /// The number of events.
     pub fn event_count(self) -> usize {
         self.record.events.len.get() as usize

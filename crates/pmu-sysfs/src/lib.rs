@@ -13,7 +13,7 @@ mod process;
 mod snapshot;
 mod topology;
 mod tracefs;
-mod tracepoint_format;
+mod tracepoints;
 
 pub use cgroup::Cgroups;
 pub use cpu_set::{CpuSet, CpuSetError};

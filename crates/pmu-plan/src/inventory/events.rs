@@ -89,11 +89,17 @@ impl<'a> Inventory<'_, 'a> {
                     continue;
                 }
                 let mut is_same_for_all = true;
-                for event in table.events() {
-                    let event = event?;
-                    is_same_for_all &= event.compat().is_none();
-                    if unit.is_compatible(event.compat()) && seen.insert((folded, event.name())) {
-                        self.add_named(unit, folded, event.name(), filter, listing)?;
+                for name in table.event_names() {
+                    let name = name?;
+                    if !seen.insert((folded, name)) {
+                        continue;
+                    }
+                    let found = listing.usable(sources.lookup(unit, name))?;
+                    if let Some(definition) = found.filter(|found| found.table.is_some()) {
+                        self.add_named(unit, folded, (name, definition), filter, listing)?;
+                    } else {
+                        seen.remove(&(folded, name));
+                        is_same_for_all = false;
                     }
                 }
                 seen_tables.extend(is_same_for_all.then_some((folded, table.pmu(), position)));
@@ -114,10 +120,10 @@ impl<'a> Inventory<'_, 'a> {
         let shown_as = if filter.query.each_instance { unit.name() } else { folded_name(unit) };
         for name in listing.readable(pmu.event_names()).into_iter().flatten() {
             if seen.insert((shown_as, name))
-                && (listing.usable(self.planner.sources.lookup(unit, name))?)
-                    .is_some_and(|definition| definition.table.is_none())
+                && let Some(definition) = listing.usable(self.planner.sources.lookup(unit, name))?
+                && definition.table.is_none()
             {
-                self.add_named(unit, shown_as, name, filter, listing)?;
+                self.add_named(unit, shown_as, (name, definition), filter, listing)?;
             }
         }
         Ok(())
@@ -128,13 +134,12 @@ impl<'a> Inventory<'_, 'a> {
         &self,
         unit: &Unit<'a>,
         pmu: &'a str,
-        name: &str,
+        (name, definition): (&str, Definition<'a>),
         filter: &Filter<'_>,
         listing: &mut Listing<'a>,
     ) -> Result<(), Error> {
         let sources = &self.planner.sources;
         let generic = if name.contains('.') { None } else { Generic::named(name) };
-        let Some(definition) = listing.usable(sources.lookup(unit, name))? else { return Ok(()) };
         let mut event = match (definition.table, definition.sysfs) {
             _ if unit.is_core && matches!(generic, Some(Generic::Core(..))) => return Ok(()),
             (Some(event), _) => from_table(event, pmu, filter)?,

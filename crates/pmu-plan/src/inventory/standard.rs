@@ -173,14 +173,12 @@ impl<'a> Inventory<'_, 'a> {
         if !filter.reaches(Category::Tracepoint) || !filter.allows_pmu("tracepoint") {
             return;
         }
-        let all = (self.planner.machine().tracefs())
-            .and_then(|tracefs| Ok((tracefs, tracefs.matching("*", "*")?)));
+        let all =
+            (self.planner.machine().tracefs()).and_then(|tracefs| Ok((tracefs, tracefs.all()?)));
         let is_asked_for = filter.takes_all(Category::Tracepoint)
             || filter.query.patterns.iter().any(|pattern| pattern.contains(':'));
         let all = if is_asked_for { listing.readable(all) } else { all.ok() };
-        let Some((tracefs, mut all)) = all else { return };
-        // Names are cheaper to sort than events, which then need next to no moving.
-        all.sort_unstable();
+        let Some((tracefs, all)) = all else { return };
         listing.events.reserve(all.len());
         for tracepoint in all {
             let mut event = OfferedEvent {
