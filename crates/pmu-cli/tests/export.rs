@@ -61,11 +61,11 @@ fn scrapes_do_not_shorten_the_window_of_metrics() {
 
 #[test]
 fn what_cannot_be_counted_is_absent_and_explained() {
-    let exporter = Exporter::start(&["-e", "duration_time,1:999"]);
+    let exporter = Exporter::start(&["-e", "user_time,1:999"]);
     assert!(exporter.notes.starts_with("note: 1:999: "), "{}", exporter.notes);
     assert!(!exporter.scrape().contains("1:999"));
     for (flags, message) in [
-        ("-e 1:999", "none of the events can be counted"),
+        ("-e 1:999,duration_time", "none of the events can be counted"),
         ("-e cs/name=a/,faults/name=a/", "two different events are called 'a'"),
         ("-e duration_time --textfile /dev/null", "/dev/null: not a regular file"),
         ("-e duration_time -I 0", "expected 10 to"),
@@ -104,7 +104,7 @@ fn bad_and_stalled_clients_do_not_block_a_scrape() {
 
 #[test]
 fn memory_is_flat_over_ten_thousand_scrapes() {
-    let exporter = Exporter::start(&["-e", "duration_time,cs,faults", "-A", "-I", "10"]);
+    let exporter = Exporter::start(&["-e", "user_time,cs,faults", "-A", "-I", "10"]);
     let heap_after = |scrapes| {
         (0..scrapes).for_each(|_| drop(exporter.scrape()));
         let status =

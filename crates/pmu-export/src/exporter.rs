@@ -5,6 +5,8 @@ use std::fs::File;
 use std::sync::Arc;
 
 use pmu_counters::{Counters, Missing, Readings, Setup};
+use pmu_plan::Source::{Constant, Tool};
+use pmu_plan::Tool::Duration;
 use pmu_plan::{Plan, Visibility};
 use pmu_sysfs::{Cgroups, Machine};
 
@@ -43,6 +45,7 @@ struct Notices {
     new: Vec<Notice>,
     given: HashSet<String>,
     has_seen_counting: bool,
+    has_seen_refusal: bool,
 }
 
 impl Notices {
@@ -64,9 +67,11 @@ impl Notices {
                 value => value.err().filter(|&why| !is_quiet(why)),
             };
             let Some(why) = why else {
-                self.has_seen_counting = true;
+                let source = readings.plan().first_event(count.row).source;
+                self.has_seen_counting |= !matches!(source, Tool(Duration) | Constant(_));
                 continue;
             };
+            self.has_seen_refusal = true;
             let is_optional = readings.plan()[count.row].visibility == Visibility::IfSupported;
             if why == Missing::NoCpu || is_optional && why == Missing::UnknownToPmu {
                 continue;
@@ -155,9 +160,10 @@ impl<'m> Exporter<'m> {
         self.sources.is_empty()
     }
 
-    /// Whether counters were opened, and every one was refused. The notices say why.
+    /// Whether events were refused, and at most elapsed time and constants are left. The notices
+    /// say why.
     pub fn counts_nothing(&self) -> bool {
-        !self.sources.is_empty() && !self.notices.has_seen_counting
+        self.notices.has_seen_refusal && !self.notices.has_seen_counting
     }
 
     /// Adds the window that ends now to the totals, computes the metrics over it, and starts the next.
