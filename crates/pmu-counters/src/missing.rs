@@ -148,9 +148,7 @@ impl Missing {
             Self::NeverScheduled { watchdog: true } => {
                 "run for longer, use smaller groups, or: sudo sysctl kernel.nmi_watchdog=0"
             }
-            Self::NeverScheduled { watchdog: false } => {
-                "run for longer, or use smaller groups"
-            }
+            Self::NeverScheduled { watchdog: false } => "run for longer, or use smaller groups",
             Self::Evicted => "pin fewer events",
             Self::InputElsewhere => "aggregate over more CPUs, as with --per-socket",
             _ => return None,

@@ -159,3 +159,26 @@ fn metrics_use_renamed_events_and_own_bundles() {
     ));
     assert_eq!(ran.stderr, "half,less,\n5.00,-9.00,\n");
 }
+
+#[test]
+fn only_the_files_that_a_request_needs_are_opened() {
+    if lacks(Need::Tracepoints) {
+        return;
+    }
+    let root = tempfile::tempdir().unwrap();
+    let text =
+        std::fs::read_to_string("../pmu-sysfs/tests/machines/sapphirerapids.machine").unwrap();
+    let snapshot: pmu_sysfs::Snapshot = text.parse().unwrap();
+    snapshot.expand(root.path()).unwrap();
+    for events in ["cycles,cs", "l2_rqsts.all_demand_miss,cs"] {
+        let ran = shell(&format!(
+            "unset LD_LIBRARY_PATH; export SYSFS_PATH={} PERF_CPUID={}
+             pmu-cli stat -x, -e 'syscalls:sys_enter_open*' pmu-cli stat --quiet -e {events} true",
+            root.path().display(),
+            snapshot.cpuid()
+        ));
+        let opens: u32 =
+            fields(&ran.stderr, ',').iter().map(|row| row[0].parse::<u32>().unwrap()).sum();
+        assert!((1..=40).contains(&opens), "{events}: {opens}");
+    }
+}

@@ -169,7 +169,9 @@ impl Environment for Answers<'_, '_, '_> {
         }
         for table in &self.book.tables {
             match table.metric(name) {
-                Ok(Some(metric)) if metric.name() == name => return Some(corrected(metric.expr()).into()),
+                Ok(Some(metric)) if metric.name() == name => {
+                    return Some(corrected(metric.expr()).into());
+                }
                 Ok(_) => {}
                 Err(damage) => self.damage = Some(damage),
             }

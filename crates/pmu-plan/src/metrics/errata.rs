@@ -20,7 +20,9 @@ pub(super) fn corrected(formula: &str) -> &str {
 #[test]
 fn a_joule_in_half_a_second_is_two_watts() {
     for (wrong, _) in ERRATA {
-        let program = pmu_expr::Compiler::new().compile(&mut pmu_expr::StaticEnvironment::default(), corrected(wrong), 0).unwrap();
+        let program = pmu_expr::Compiler::new()
+            .compile(&mut pmu_expr::StaticEnvironment::default(), corrected(wrong), 0)
+            .unwrap();
         let value = |input: &pmu_expr::Input| match input.event.as_str() {
             "power/energy-pkg/" => 2f64.powi(32),
             "duration_time" => 0.5,

@@ -171,8 +171,9 @@ impl Table {
             (FxHashMap::default(), std::collections::BTreeMap::new(), FxHashMap::default());
         let mut labels = FxHashMap::<String, usize>::default();
         let mut values: Vec<_> = readings.metrics().iter().enumerate().collect();
-values.sort_by_key(|(_, value)| value.metric);
-for (position, value) in values { let (metric, event) = (&plan[value.metric], plan.first_event(plan[value.metric].row));
+        values.sort_by_key(|(_, value)| value.metric);
+        for (position, value) in values {
+            let (metric, event) = (&plan[value.metric], plan.first_event(plan[value.metric].row));
             if metric.placement != Placement::Beside && is_beyond_the_hardware(value.value) {
                 continue;
             }
