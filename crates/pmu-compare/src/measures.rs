@@ -121,8 +121,8 @@ impl Measures {
                 Origin::PeakMemory if !with_memory => continue,
                 Origin::PeakMemory if usage.peak_memory <= usage.inherited_memory + EXEC_MEMORY => {
                     series.missing.get_or_insert_with(|| format!(
-        "it is under {} KiB, and so is hidden by what a process has before its exec",
-        (usage.inherited_memory + EXEC_MEMORY) >> 10));
+        "it is under {} MiB, too little to tell from what a process has before its exec",
+        (usage.inherited_memory + EXEC_MEMORY).div_ceil(1 << 20)));
                     continue;
                 }
                 Origin::PeakMemory => (Ok(usage.peak_memory as f64), 100.0),

@@ -138,11 +138,12 @@ impl Comparison<'_> {
         let (x, bin) = (Scale::new(shown, across), Scale::new(shown, [0.0, BINS as f64 - 1e-9]));
         let bottom = LANE * lanes.len() as f64;
         let mut svg = Svg::new(Card::NARROW, bottom + 22.0, &format!("distribution of {name}"));
-        let mut ticks: Vec<_> = x
-            .ticks(6)
-            .into_iter()
-            .map(|tick| (x.at(tick), trim_zeros(&quantity(tick, unit))))
-            .collect();
+        // Sizes are round in binary units.
+        let step =
+            if unit == "bytes" { 1024f64.powf(high.max(1.0).log(1024.0).floor()) } else { 1.0 };
+        let ticks = Scale::new(shown.map(|end| end / step), across).ticks(7).into_iter();
+        let tick = |steps: f64| (x.at(steps * step), trim_zeros(&quantity(steps * step, unit)));
+        let mut ticks: Vec<_> = ticks.map(tick).collect();
         ticks.dedup_by(|a, b| a.1 == b.1);
         svg.x_axis(&ticks, [0.0, bottom]);
         let (edge, mut beyond) = (Scale::new([0.0, BINS as f64], across), 0);

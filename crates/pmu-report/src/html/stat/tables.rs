@@ -12,13 +12,13 @@ const MOST_ROWS: usize = 2000;
 const MOST_TREES: usize = 16;
 const MOST_COLUMNS: usize = 32;
 const MOST_PLACES: usize = 512;
-const BAR: f64 = 640.0;
+const BAR: f64 = 520.0;
 
 fn value_cell(point: &Point, spell: impl Fn(f64) -> String) -> Cell {
     match point.value {
         Err(why) => Cell::number(why.marker()).class("soft"),
         Ok(value) => {
-            let mark = if point.running < 100.0 { "~" } else { "" };
+            let mark = if point.running < 100.0 { "≈" } else { "" };
             let cell = Cell::number(&format!("{mark}{}", spell(value)));
             if point.verdict == Some(Verdict::Bad) { cell.class("bad") } else { cell }
         }
@@ -41,7 +41,7 @@ fn remark(point: &Point) -> Cell {
     let class = match point.value {
         Ok(_) if point.running < 100.0 => {
             let part = (point.running * 10.0).floor() / 10.0;
-            words.push(format!("multiplexed: counted {part}% of the time"));
+            words.push(format!("multiplexed, counted for {part}%"));
             "warn"
         }
         value => {
@@ -76,6 +76,7 @@ fn forest<'a>(readings: &Readings, all: &'a [Series]) -> Vec<Vec<&'a Series>> {
     let trees = nodes.chunk_by(|a, b| a.owner == b.owner);
     let has_value =
         |nodes: &&[&Series]| nodes.iter().any(|node| node.overall(readings).value.is_ok());
+    // The nodes of any further trees are listed with the other metrics.
     trees.filter(has_value).take(MOST_TREES).map(<[_]>::to_vec).collect()
 }
 
@@ -174,7 +175,7 @@ pub(super) fn by_place(page: &mut Page, readings: &Readings, all: &[Series]) {
         }
     }
     let guide = [
-        "The stronger the colour, the larger the value within its column. ~ marks an estimate from multiplexing.",
+        "The stronger the colour, the larger the value within its column. ≈ marks an estimate from multiplexing.",
         &left_out(MOST_COLUMNS, placed.len(), "columns"),
         &left_out(MOST_PLACES, places.len(), "places"),
     ];
