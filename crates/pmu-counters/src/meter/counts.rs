@@ -29,8 +29,6 @@ pub struct Counts(Arc<Tally>);
 struct Tally {
     layout: Arc<Layout>,
     counts: Vec<Count>,
-    /// By count: the enabled time of the summed regions in which it never ran.
-    unseen: Vec<u64>,
     regions: u64,
 }
 
@@ -49,16 +47,6 @@ pub(super) fn combine(
 }
 
 impl Tally {
-    /// A count's value over the regions in which it ran, and the enabled time of the others.
-    fn seen(&self, cell: usize) -> (Result<f64, Missing>, u64) {
-        let (count, unseen) = (&self.counts[cell], self.unseen[cell]);
-        match count.value {
-            Err(Missing::NeverScheduled { .. }) => (Ok(0.0), count.enabled),
-            value if unseen == 0 => (value, 0),
-            value => (value.map(|value| value * part_seen(count.enabled, unseen)), unseen),
-        }
-    }
-
     /// For how long the counted threads ran, on all types of core.
     fn task_time(&self) -> f64 {
         let resident = self.counts.iter().filter(|count| count.residency > 0.0);
@@ -88,32 +76,43 @@ impl Tally {
                 self.counts[cell].value = Err(Missing::NotInBoth);
                 continue;
             };
-            let ((a, our_unseen), (b, their_unseen)) = (self.seen(cell), other.seen(partner));
             let (ours, theirs) = (&mut self.counts[cell], &other.counts[partner]);
+            let sum = combine(unscaled(ours), unscaled(theirs), f64::add);
+            let waited = [ours.value, theirs.value].into_iter().find(has_waited);
             ours.enabled = ours.enabled.saturating_add(theirs.enabled);
             ours.running = ours.running.saturating_add(theirs.running);
             ours.residency = (ours.residency * our_time + theirs.residency * their_time)
                 / (our_time + their_time);
-            self.unseen[cell] = our_unseen.saturating_add(their_unseen);
-            let part = part_seen(ours.enabled, self.unseen[cell]);
-            ours.value = match combine(a, b, f64::add) {
-                Ok(_) if part == 0.0 && our_unseen > 0 => ours.value,
-                Ok(_) if part == 0.0 => theirs.value,
-                sum => sum.map(|sum| sum / part),
+            ours.value = match waited {
+                Some(waited) if sum.is_ok() && ours.running == 0 => waited,
+                _ => sum.map(|sum| sum / part_running(ours)),
             };
         }
         self.regions = self.regions.saturating_add(other.regions);
     }
 }
 
-fn part_seen(enabled: u64, unseen: u64) -> f64 {
-    if unseen == 0 { 1.0 } else { enabled.saturating_sub(unseen) as f64 / enabled as f64 }
+fn has_waited(value: &Result<f64, Missing>) -> bool {
+    matches!(value, Err(Missing::NeverScheduled { .. }))
+}
+
+fn part_running(count: &Count) -> f64 {
+    if (1..count.enabled).contains(&count.running) {
+        count.running as f64 / count.enabled as f64
+    } else {
+        1.0
+    }
+}
+
+/// What the counters saw while they ran.
+fn unscaled(count: &Count) -> Result<f64, Missing> {
+    if has_waited(&count.value) { Ok(0.0) } else { Ok(count.value? * part_running(count)) }
 }
 
 impl Counts {
     pub(super) fn blank(layout: Arc<Layout>) -> Self {
         let counts = Readings::new(layout.clone()).counts;
-        Self(Arc::new(Tally { layout, unseen: vec![0; counts.len()], counts, regions: 1 }))
+        Self(Arc::new(Tally { layout, counts, regions: 1 }))
     }
 
     pub(super) fn counts_mut(&mut self) -> &mut [Count] {
@@ -157,7 +156,8 @@ impl Counts {
     }
 }
 
-/// If an event was multiplexed and missed some of the regions, the sum is scaled up for their time.
+/// A sum is scaled as one region with the times of both, since a region in which a multiplexed event
+/// ran only briefly, or never, is a poor estimate on its own.
 impl AddAssign<&Counts> for Counts {
     fn add_assign(&mut self, other: &Self) {
         Arc::make_mut(&mut self.0).add(&other.0);
@@ -234,7 +234,7 @@ mod tests {
             [faults(Ok(100.0), 10, 10), faults(Err(WAITED), 20, 0), faults(Ok(300.0), 10, 5)];
         for order in [[0, 1, 2], [1, 0, 2], [2, 0, 1], [1, 2, 0]] {
             let sum = order.map(|at| parts[at].clone()).into_iter().reduce(Add::add).unwrap();
-            assert!((sum.get("faults").unwrap() - 800.0).abs() < 1e-9, "{order:?}");
+            assert!((sum.get("faults").unwrap() - 250.0 * 40.0 / 15.0).abs() < 1e-9, "{order:?}");
             assert_eq!(sum.regions(), 3);
         }
     }
