@@ -105,7 +105,8 @@ impl Bundle {
         request.events.push(DURATION.into());
         // What `os` counts happens in the kernel.
         request.levels = if is_built_in && name == "os" { Levels::AsWritten } else { Levels::User };
-        let meter = Meter::builder(request).bundles(own.clone()).open()?;
+        // Two reads are nothing beside the many calls between them.
+        let meter = Meter::builder(request).bundles(own.clone()).subtract_overhead(false).open()?;
         let fixed = |(heading, source): (&str, &str)| Column {
             heading: heading.into(),
             source: source.into(),
