@@ -89,7 +89,7 @@ impl<'a> Sources<'a> {
                     _ => return Err(expected()),
                 };
                 let earlier = event.cpus.take().unwrap_or_default();
-                event.cpus = Some(earlier.iter().chain(cpus.iter()).collect());
+                event.cpus = Some(earlier.union(&cpus));
             }
             (name, _) if SAMPLING_TERMS.contains(&name) => {
                 return Err(SamplingTerm(name.to_owned()).at(term.span));

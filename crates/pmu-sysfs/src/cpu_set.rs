@@ -3,10 +3,12 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// A set of CPU numbers.
+/// A set of CPU numbers. A range takes the same room however long it is.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct CpuSet(Vec<u32>);
+pub struct CpuSet {
+    /// The first and last CPU of each run, in rising order and with gaps between them.
+    runs: Vec<(u32, u32)>,
+}
 
 /// Text that is not a CPU list.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,42 +21,59 @@ impl CpuSet {
 
     /// The CPUs, lowest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u32> + Clone + '_ {
-        self.0.iter().copied()
+        self.runs.iter().flat_map(|&(low, high)| low..=high)
     }
 
     /// The lowest CPU.
     pub fn first(&self) -> Option<u32> {
-        self.0.first().copied()
+        self.runs.first().map(|&(low, _)| low)
     }
 
     /// How many CPUs there are.
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.runs.iter().map(|&(low, high)| (high - low) as usize + 1).sum()
     }
 
     /// Whether there is no CPU.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.runs.is_empty()
     }
 
     /// Whether `cpu` is in the set.
     pub fn contains(&self, cpu: u32) -> bool {
-        self.0.binary_search(&cpu).is_ok()
+        let run = self.runs.partition_point(|&(_, high)| high < cpu);
+        self.runs.get(run).is_some_and(|&(low, _)| low <= cpu)
     }
 
     /// The CPUs that are in both sets.
     #[must_use]
     pub fn intersection(&self, other: &Self) -> Self {
-        Self(self.iter().filter(|&cpu| other.contains(cpu)).collect())
+        self.iter().filter(|&cpu| other.contains(cpu)).collect()
+    }
+
+    /// The CPUs that are in either set.
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        Self::from_ranges([&self.runs[..], &other.runs].concat())
+    }
+
+    fn from_ranges(mut runs: Vec<(u32, u32)>) -> Self {
+        runs.sort_unstable();
+        runs.dedup_by(|(low, high), (_, end)| {
+            let joins = *low <= end.saturating_add(1);
+            if joins {
+                *end = (*end).max(*high);
+            }
+            joins
+        });
+        runs.shrink_to_fit();
+        Self { runs }
     }
 }
 
 impl FromIterator<u32> for CpuSet {
     fn from_iter<I: IntoIterator<Item = u32>>(cpus: I) -> Self {
-        let mut cpus: Vec<_> = cpus.into_iter().collect();
-        cpus.sort_unstable();
-        cpus.dedup();
-        Self(cpus)
+        Self::from_ranges(cpus.into_iter().map(|cpu| (cpu, cpu)).collect())
     }
 }
 
@@ -68,27 +87,35 @@ impl FromStr for CpuSet {
             (low <= high && high <= Self::MAX_CPU).then_some((low, high))
         };
         let items = list.split(',').filter(|item| !item.trim().is_empty());
-        let mut ranges = items
-            .map(|item| range(item).ok_or_else(|| CpuSetError(item.to_owned())))
-            .collect::<Result<Vec<_>, _>>()?;
-        ranges.sort_unstable();
-        let mut cpus: Vec<u32> = Vec::new();
-        for (low, high) in ranges {
-            let unseen = cpus.last().map_or(0, |last| last + 1);
-            cpus.extend(low.max(unseen)..=high);
-        }
-        Ok(Self(cpus))
+        let ranges = items.map(|item| range(item).ok_or_else(|| CpuSetError(item.to_owned())));
+        ranges.collect::<Result<_, _>>().map(Self::from_ranges)
     }
 }
 
 impl fmt::Display for CpuSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, run) in self.0.chunk_by(|a, b| a + 1 == *b).enumerate() {
-            write!(f, "{}{}", if index == 0 { "" } else { "," }, run[0])?;
-            if let [_, .., last] = run {
-                write!(f, "-{last}")?;
+        for (index, (low, high)) in self.runs.iter().enumerate() {
+            write!(f, "{}{low}", if index == 0 { "" } else { "," })?;
+            if high > low {
+                write!(f, "-{high}")?;
             }
         }
         Ok(())
     }
+}
+
+#[cfg(feature = "serde")]
+impl serde::Serialize for CpuSet {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.iter().collect::<Vec<_>>().serialize(serializer)
+    }
+}
+
+#[test]
+fn ranges_that_touch_or_overlap_are_one() {
+    let set = |list: &str| list.parse::<CpuSet>().unwrap();
+    let both = set("9,0-5,2-3").union(&set("6,11-65535,12"));
+    assert_eq!(both.runs, [(0, 6), (9, 9), (11, 65_535)]);
+    assert_eq!((both.len(), both.iter().collect()), (65_533, both.clone()));
+    assert!((0..12).filter(|&cpu| !both.contains(cpu)).eq([7, 8, 10]));
 }
