@@ -67,6 +67,11 @@ impl Program {
         &self.dropped
     }
 
+    /// How many constants, inputs and operations it has, with those of the metrics it refers to.
+    pub fn steps(&self) -> usize {
+        self.steps.len()
+    }
+
     /// Whether an input was written with `?`, so that each runtime value gives another program.
     pub fn uses_runtime_value(&self) -> bool {
         self.uses_runtime_value

@@ -82,6 +82,9 @@ pub enum Error {
     /// The request expands to more than [`Plan::MAX_EVENTS`] events.
     #[error("the request expands to more than {} events", Plan::MAX_EVENTS)]
     TooManyEvents,
+    /// The request's formulas expand to more than [`Plan::MAX_FORMULA_TERMS`] terms.
+    #[error("the formulas expand to more than {} terms", Plan::MAX_FORMULA_TERMS)]
+    TooManyTerms,
 }
 
 /// An event that is misspelled or does not exist here.

@@ -162,6 +162,10 @@ impl Plan {
     /// The most events that a plan may hold, after every pattern is expanded.
     pub const MAX_EVENTS: usize = 500_000;
 
+    /// The most operands and operations in all of a plan's formulas, after every reference to a
+    /// metric is expanded.
+    pub const MAX_FORMULA_TERMS: usize = 1_000_000;
+
     /// Every event.
     pub fn events(&self) -> &[Event] {
         &self.events

@@ -173,3 +173,16 @@ fn bundle_files_as_people_save_them() {
     );
     assert!(error("version = 2").contains("version 2"));
 }
+
+#[test]
+fn formulas_that_multiply_out_are_refused() {
+    let with_users = |count| {
+        let mut request = Request::default();
+        request.expressions.push(format!("long = cs{}", "+cs".repeat(10_000)));
+        request.expressions.extend((0..count).map(|n| format!("user{n} = long")));
+        request
+    };
+    let server = Fixture::with("zen4", &[]);
+    assert_eq!(server.plan(&with_users(10)).metrics().len(), 11);
+    assert_eq!(server.refusal(&with_users(100)), "the formulas expand to more than 1000000 terms");
+}

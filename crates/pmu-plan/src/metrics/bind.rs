@@ -13,7 +13,7 @@ use crate::encode::Overlay;
 use crate::generic::Generic;
 use crate::resolve::Resolver;
 use crate::series::Series;
-use crate::{Attr, Error, EventErrorKind, PmuInfo, Probe, Unavailable};
+use crate::{Attr, Error, EventErrorKind, Plan, PmuInfo, Probe, Unavailable};
 
 /// Far more than any machine has chips, or cores on a chip.
 const MAX_INSTANCES: u32 = 4096;
@@ -83,12 +83,16 @@ pub(super) struct Binder<'s, 'a> {
     /// For the chapter at hand.
     resolved: FxHashMap<Modifiers, FxHashMap<String, Vec<SeriesId>>>,
     lacking: FxHashMap<SeriesId, bool>,
+    /// The events resolved and the terms bound so far, which the plan's limits apply to.
+    events: usize,
+    terms: usize,
 }
 
 impl<'s, 'a> Binder<'s, 'a> {
     pub(super) fn new(resolver: Resolver<'s, 'a>, probe: Option<&'s dyn Probe>) -> Self {
-        let (pool, resolved, lacking) = Default::default();
-        Self { resolver: Resolver { for_metric: true, ..resolver }, probe, pool, resolved, lacking }
+        let (pool, resolved, lacking, events, terms) = Default::default();
+        let resolver = Resolver { for_metric: true, ..resolver };
+        Self { resolver, probe, pool, resolved, lacking, events, terms }
     }
 
     pub(super) fn bind(&mut self, chapters: Vec<Chapter<'s, 'a>>) -> Result<Vec<Bound<'s>>, Error> {
@@ -187,7 +191,13 @@ impl<'s, 'a> Binder<'s, 'a> {
         modifiers: Modifiers,
     ) -> Result<BoundFormula, Error> {
         let inputs = program.inputs().iter().map(|input| self.series_of(&input.event, modifiers));
-        Ok(BoundFormula { inputs: inputs.collect::<Result<_, _>>()?, program: Arc::new(program) })
+        let inputs: Vec<_> = inputs.collect::<Result<_, _>>()?;
+        let instances: usize = inputs.iter().map(|ids| ids.len().saturating_sub(1)).sum();
+        self.terms += program.steps() + program.dropped().len() + instances;
+        if self.terms > Plan::MAX_FORMULA_TERMS {
+            return Err(Error::TooManyTerms);
+        }
+        Ok(BoundFormula { inputs, program: Arc::new(program) })
     }
 
     fn series_of(&mut self, event: &str, modifiers: Modifiers) -> Result<Vec<SeriesId>, Error> {
@@ -203,6 +213,8 @@ impl<'s, 'a> Binder<'s, 'a> {
             }
             resolved => resolved?,
         };
+        self.events += series.iter().map(|series| series.events.len()).sum::<usize>();
+        Plan::check_size(self.events)?;
         let ids: Vec<_> = series.into_iter().map(|series| self.pool.intern(series)).collect();
         self.resolved.entry(modifiers).or_default().insert(event.to_owned(), ids.clone());
         Ok(ids)
