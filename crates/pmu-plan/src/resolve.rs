@@ -1,6 +1,7 @@
 //! One event as typed, to the events that it means on this machine.
 
 use std::cell::OnceCell;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use pmu_format::{
@@ -305,12 +306,16 @@ impl<'s, 'a> Resolver<'s, 'a> {
             ..self.fixed.event(Attr::TRACEPOINT, source)
         };
         let look_up = || {
+            let mut ids = self.sources.tracepoint_ids.borrow_mut();
             let (tracefs, mut events) = (self.sources.machine.tracefs()?, Vec::new());
             for found in tracefs.matching(system.text, event.text)? {
-                let source =
-                    tracefs.id(&found)?.map(|id| Source::Kernel(Attr::new(Attr::TRACEPOINT, id)));
+                let name = format!("{}:{}", found.system, found.event);
+                let id = match ids.entry(name.clone()) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => *new.insert(tracefs.id(&found)?),
+                };
                 events.extend(
-                    source.map(|source| make(format!("{}:{}", found.system, found.event), source)),
+                    id.map(|id| make(name, Source::Kernel(Attr::new(Attr::TRACEPOINT, id)))),
                 );
             }
             Ok::<_, pmu_sysfs::Error>(events)

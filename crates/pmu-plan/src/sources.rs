@@ -1,6 +1,6 @@
 //! Where names are looked up: each PMU's sysfs folder, and the tables that are bound to it.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 use pmu_events::{Catalog, Catalogs, DEFAULT_CORE, Model, PmuTable, compat_matches};
@@ -78,6 +78,8 @@ fn is_vendor_spelling(name: &str) -> bool {
 pub(crate) struct Sources<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) catalogs: &'a Catalogs,
+    /// By `system:event`, so that patterns which overlap read each file once.
+    pub(crate) tracepoint_ids: RefCell<FxHashMap<String, Option<u64>>>,
     /// The core PMUs, then the others, each in the machine's order.
     units: OnceCell<Vec<Unit<'a>>>,
     /// The tables of devices, and the units that each is for.
@@ -88,8 +90,8 @@ pub(crate) struct Sources<'a> {
 
 impl<'a> Sources<'a> {
     pub(crate) fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
-        let (units, device_tables, driver_events) = Default::default();
-        Self { machine, catalogs, units, device_tables, driver_events }
+        let (units, device_tables, driver_events, tracepoint_ids) = Default::default();
+        Self { machine, catalogs, units, device_tables, driver_events, tracepoint_ids }
     }
 
     pub(crate) fn units(&self) -> Result<&[Unit<'a>], pmu_sysfs::Error> {
