@@ -9,7 +9,9 @@ use crate::{Error, Problem, pattern};
 
 /// The lines that are not blank, with their numbers.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
-    text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.trim_matches(',').is_empty())
+    // Some spreadsheets end lines with a lone CR, which would make the whole file its heading.
+    let lines = text.lines().flat_map(|line| line.split('\r'));
+    lines.map(str::trim).zip(1..).filter(|(line, _)| !line.trim_matches(',').is_empty())
 }
 
 /// The rows of the mapfile at `path`. `models` is sorted by architecture and name.
@@ -53,7 +55,9 @@ fn row<'a>(
     let columns = line.trim_end_matches(',').rsplitn(4, ',');
     let columns: Vec<_> = columns.map(|column| column.trim().trim_matches('"')).collect();
     let [_kind, folder, _version, id] = columns[..] else {
-        return Err("expected four columns: id, version, folder and type".into());
+        return Err(
+            "expected four columns, separated by commas: id, version, folder and type".into()
+        );
     };
     let rule = IdRule::new(arch, id);
     let (midr, states) = match rule {
@@ -64,4 +68,9 @@ fn row<'a>(
     let wanted = (arch, folder.trim_end_matches('/'));
     let model = models.binary_search_by_key(&wanted, |model| (model.arch, model.name)).ok();
     Ok((folder, RowSpec { rule, midr, states, model }))
+}
+
+#[test]
+fn a_line_may_end_in_any_way() {
+    assert!(lines("a\rb\r\n\nc\nd\r").eq([("a", 1), ("b", 2), ("c", 4), ("d", 5)]));
 }
