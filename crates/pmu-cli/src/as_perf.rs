@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 /// The version of perf whose flags and layouts these are.
 const PERF_VERSION: &str = "7.3";
@@ -37,6 +37,10 @@ pub(crate) fn divert(arguments: &mut Vec<OsString>) -> Result<Option<u8>> {
             Ok(None)
         }
         Some(other) => {
+            ensure!(
+                !crate::sys::is_privileged(),
+                "'perf {other}' is not part of pmu-cli, which does not look for another perf on PATH when it has more privileges than its caller"
+            );
             let (perf, passed) = next_perf().with_context(|| {
                 format!("'perf {other}' is not part of pmu-cli, which stands in for stat and list only, and there is no other perf on PATH")
             })?;
