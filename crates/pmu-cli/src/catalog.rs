@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use pmu_counters::Signals;
 use pmu_events::{Catalog, Catalogs, ErrorKind, Location};
 use pmu_jevents::{Compiled, Mode, Progress, Tree};
 use pmu_sysfs::Machine;
@@ -40,7 +41,7 @@ enum Action {
 impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
         match self.action {
-            Action::Import { source, output } => import(source, output),
+            Action::Import { source, output } => return import(source, output),
             Action::Info => info(),
             Action::Remove => remove(),
         }
@@ -55,7 +56,7 @@ fn location() -> Result<Location> {
     )
 }
 
-fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<()> {
+fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
     let source = source.or_else(|| pmu_jevents::find_kernel_source("/usr/src".as_ref())).context(
         "there is no /usr/src/linux-source-*: install Debian's linux-source package, \
          or name a kernel tree or an archive of one",
@@ -69,6 +70,8 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<()> {
     );
 
     let compiled = compile(&source)?;
+    // Dying in the middle of the write would leave its temporary file behind.
+    let signals = Signals::catch()?;
     pmu_jevents::write_atomically(&output, &compiled.bytes)?;
     let mut notes = io::BufWriter::new(io::stderr());
     for problem in &compiled.skipped {
@@ -90,7 +93,7 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<()> {
     if host::catalog_location().is_none_or(|place| place.path() != output) {
         writeln!(out, "To use it, set PMU_CATALOG to that path")?;
     }
-    Ok(())
+    Ok(signals.pending().map_or(0, |signal| 128 + signal as u8))
 }
 
 fn compile(source: &Path) -> Result<Compiled> {
