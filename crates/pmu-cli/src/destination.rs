@@ -11,6 +11,7 @@ impl Destination {
     /// Refuses a path that cannot be written, before any time is spent on measuring.
     pub(crate) fn new(path: &Path) -> Result<Self> {
         let check = || {
+            ensure!(path.as_os_str() != "-", "this flag takes a file, not standard output");
             let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
             let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
             ensure!(!names_folder && (target.is_file() || !path.exists()), "not a regular file");
