@@ -64,6 +64,8 @@ pub(crate) enum Need {
     Tracepoints,
     Cgroups,
     Root,
+    /// A file in the temporary folder that gives `CAP_PERFMON` to whoever runs it.
+    FileCapabilities,
 }
 
 /// Whether the test has to be skipped, which it says. With `PMU_REQUIRE_PRIVILEGES` set, it fails instead.
@@ -77,6 +79,11 @@ pub(crate) fn lacks(need: Need) -> bool {
             "test -w \"$(findmnt -n -o TARGET -t cgroup2 | head -1)\" && ! grep -q perf_event /proc/mounts && {}",
             counts("-a -e cs -G /")
         ),
+        Need::FileCapabilities => {
+            "chmod 755 . && cp $(type -P grep) . && setcap cap_perfmon+ep grep \
+            && setpriv --reuid 65534 ./grep -q '^CapEff:.*4' /proc/self/status"
+                .to_owned()
+        }
         Need::Root => "test $(id -u) = 0 && setpriv --reuid 65534 true".to_owned(),
     };
     let is_lacking = shell(&probe).status != 0;
