@@ -1,5 +1,6 @@
 //! Packs the events of metrics into groups, and gives each metric the rows that it reads.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pmu_expr::InputKind;
@@ -47,8 +48,12 @@ impl<'s, 'a> Scheduler<'s, 'a> {
     /// Adds metrics that share their events.
     pub(super) fn add(&mut self, plan: &mut Plan, metrics: &[Bound<'s>]) -> Result<(), Error> {
         let mut rows = Rows::default();
+        let mut users: FxHashMap<SeriesId, Vec<usize>> = FxHashMap::default();
+        for (index, metric) in metrics.iter().enumerate() {
+            metric.formula.series().for_each(|id| users.entry(id).or_default().push(index));
+        }
         for family in self.families(metrics) {
-            self.place(plan, metrics, family, &mut rows);
+            self.place(plan, metrics, &users, family, &mut rows);
             Plan::check_size(plan.events.len())?;
         }
         let mut readers: FxHashMap<RowId, usize> = FxHashMap::default();
@@ -187,10 +192,12 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         }
     }
 
+    /// `users` has the positions of the metrics that read each series.
     fn place(
         &mut self,
         plan: &mut Plan,
         metrics: &[Bound<'s>],
+        users: &FxHashMap<SeriesId, Vec<usize>>,
         mut family: Vec<SeriesId>,
         rows: &mut Rows,
     ) {
@@ -219,7 +226,9 @@ impl<'s, 'a> Scheduler<'s, 'a> {
             set.dedup();
             set
         };
-        let sets: Vec<_> = metrics.iter().map(set_of).collect();
+        let concerned: BTreeSet<usize> =
+            family.iter().filter_map(|id| users.get(id)).flatten().copied().collect();
+        let sets: Vec<_> = concerned.iter().map(|&index| set_of(&metrics[index])).collect();
         let packing = pmu_pack::pack(capacity, &demands, &sets);
         let shares = pmu_pack::live_shares(capacity, &demands, &packing.groups);
         let mut placed = Vec::new();
@@ -236,7 +245,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
             }
             placed.push(copies);
         }
-        for (index, home) in packing.home.iter().enumerate() {
+        for (index, home) in concerned.into_iter().zip(&packing.home) {
             let copies = home.iter().flat_map(|&group| &placed[group]);
             rows.at_home.extend(copies.map(|&(id, row)| ((index, id), row)));
         }
