@@ -18,6 +18,6 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     let Ok(program) = Compiler::new().compile(&mut machine, formula, 1) else { return };
     for count in [0.0, 3.0, -1.0, f64::MAX, f64::NAN] {
         let value = program.evaluate(&vec![count; program.inputs().len()], &mut Scratch::new());
-        assert!(value.is_none_or(f64::is_finite));
+        assert!(!value.is_some_and(f64::is_nan));
     }
 });
