@@ -4,6 +4,7 @@ mod bench;
 mod check_bundles;
 mod check_corpus;
 mod check_perf;
+mod expand;
 mod gen_events;
 mod import_events;
 
@@ -19,6 +20,7 @@ enum Task {
     CheckBundles(check_bundles::Args),
     CheckPerf(check_perf::Args),
     CheckCorpus(check_corpus::Args),
+    Expand(expand::Args),
     GenEvents(gen_events::Args),
     ImportEvents(import_events::Args),
 }
@@ -29,6 +31,7 @@ fn main() -> anyhow::Result<()> {
         Task::CheckPerf(args) => check_perf::run(&args),
         Task::CheckBundles(args) => check_bundles::run(&args),
         Task::CheckCorpus(args) => check_corpus::run(&args),
+        Task::Expand(args) => expand::run(&args),
         Task::GenEvents(args) => gen_events::run(&args),
         Task::ImportEvents(args) => import_events::run(&args),
     }
