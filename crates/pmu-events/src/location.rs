@@ -38,7 +38,10 @@ impl Location {
     /// location, this gives the built-in one alone.
     pub fn open(&self) -> Result<Catalogs> {
         match (self, Catalogs::with_file(self.path())) {
-            (Self::Default(_), Err(error)) if error.is_not_found() => Ok(Catalogs::builtin()),
+            // After a change of user, `HOME` may still be a folder that cannot even be looked into.
+            (Self::Default(path), Err(error)) if error.is_not_found() || !path.exists() => {
+                Ok(Catalogs::builtin())
+            }
             (_, result) => result,
         }
     }

@@ -173,6 +173,9 @@ impl<'a> Sources<'a> {
         user.apply(&mut attr.config, overlay);
         event.source = Source::Kernel(attr);
         event.generic = generic.filter(|_| user.words.is_empty() && user.fields.is_empty());
+        let is_unnamed = definition.table.is_some() && definition.sysfs.is_none();
+        event.is_doubtful =
+            is_unnamed && unit.name().starts_with("armv") && is_arm_common(attr.code());
         describe(&mut event, definition);
         Ok(event)
     }
@@ -258,6 +261,12 @@ fn defined_config(
         }
     }
     Ok(config)
+}
+
+/// Whether Arm's driver names the event with this code on every CPU that implements it.
+fn is_arm_common(code: u64) -> bool {
+    const CHAIN: u64 = 0x1e;
+    (1..0x40).contains(&code) && code != CHAIN
 }
 
 fn describe(event: &mut Event, definition: Definition<'_>) {

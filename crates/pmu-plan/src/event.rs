@@ -203,6 +203,9 @@ pub struct Event {
     pub per_pkg: bool,
     /// The value is a level, such as a temperature, rather than a count.
     pub snapshot: bool,
+    /// The tables have it, but the driver does not name it as it would if the CPU had it. Such an
+    /// event still opens, and then reads 0.
+    pub is_doubtful: bool,
     /// The `percore` term: the hardware threads of a core are shown together.
     pub percore: bool,
     /// The `cpu` term: count only on these CPUs.
@@ -229,6 +232,7 @@ impl Event {
             unit: String::new(),
             per_pkg: false,
             snapshot: false,
+            is_doubtful: false,
             percore: false,
             cpus: None,
             tracepoint: None,

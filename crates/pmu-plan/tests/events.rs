@@ -156,3 +156,20 @@ fn without_a_pmu_vendor_events_keep_their_row() {
         .unwrap();
     assert!(events.iter().all(|event| event.source == Source::Unavailable(Unavailable::NoCorePmu)));
 }
+
+#[test]
+fn arm_events_that_the_driver_does_not_name_are_doubted() {
+    let server = Fixture::with("neoverse-n2", &[]);
+    std::fs::remove_file(
+        server
+            .machine
+            .sysfs_path()
+            .join("bus/event_source/devices/armv8_pmuv3_0/events/l1d_cache_refill"),
+    )
+    .unwrap();
+    let events = server.planner().encode("l1d_cache_refill,inst_retired,l1d_cache_rd").unwrap();
+    assert_eq!(
+        events.iter().map(|event| event.is_doubtful).collect::<Vec<_>>(),
+        [true, false, false]
+    );
+}

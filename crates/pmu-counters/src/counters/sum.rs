@@ -111,6 +111,14 @@ impl Counters<'_> {
                             (Ok(usage.context_switches as f64), cpu_time, cpu_time);
                     }
                     _ if count.value.is_err() => (count.enabled, count.running) = (0, 0),
+                    (Source::Kernel(_), _)
+                        if count.running > 0
+                            && count.value == Ok(0.0)
+                            && plan[row.events[0]].is_doubtful =>
+                    {
+                        (count.value, count.enabled, count.running) =
+                            (Err(Missing::UnknownToPmu), 0, 0);
+                    }
                     (Source::Kernel(_), _) if count.running > 0 => {
                         count.residency = count.enabled as f64 / task_time.max(1.0)
                     }

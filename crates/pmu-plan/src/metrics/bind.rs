@@ -260,7 +260,7 @@ impl<'s, 'a> Binder<'s, 'a> {
         match event.generic {
             // Its row is how the default view says that there is no PMU.
             Some(Generic::CYCLES) if matches!(role, Role::Default(_)) => false,
-            _ if event.pmu.kind == PmuKind::Core && has_no_pmu() => true,
+            _ if event.is_doubtful || event.pmu.kind == PmuKind::Core && has_no_pmu() => true,
             _ if matches!(attr.kind, Attr::HARDWARE | Attr::CACHE) => *self
                 .lacking
                 .entry(id)
