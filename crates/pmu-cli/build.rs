@@ -45,5 +45,8 @@ fn main() -> io::Result<()> {
     // At a fixed address, start-up need not copy and patch twenty pages of pointers.
     println!("cargo::rustc-link-arg-bins=-static");
     println!("cargo::rustc-link-arg-bins=-no-pie");
+    // With the code that a short run needs in one place, the rest is never faulted in.
+    println!("cargo::rerun-if-changed=startup.ld");
+    println!("cargo::rustc-link-arg-bins=-T{}", env::current_dir()?.join("startup.ld").display());
     Ok(())
 }

@@ -7,6 +7,9 @@ pub(super) const TRIALS: usize = 16;
 /// Multiplexing makes for many routes, and learning each costs time.
 const MOST_ROUTES: usize = 64;
 
+/// Two reads cost far less than this of anything. More is not the meter's doing.
+const LARGEST_COST: u64 = 1_000_000;
+
 /// The calls that enclose a region.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Style {
@@ -39,7 +42,8 @@ impl Overheads {
 /// a constant cost, but a cost that varies by itself, as time does, is not known well enough to remove.
 fn constant(costs: impl Iterator<Item = u64> + Clone) -> u64 {
     let least = costs.clone().min().unwrap_or(0);
-    if costs.filter(|&cost| cost == least).count() > TRIALS / 2 { least } else { 0 }
+    let is_usual = costs.filter(|&cost| cost == least).count() > TRIALS / 2;
+    if is_usual && least <= LARGEST_COST { least } else { 0 }
 }
 
 #[test]
@@ -47,4 +51,5 @@ fn only_a_constant_cost_is_subtracted() {
     assert_eq!(constant([90; 14].into_iter().chain([91, 4000])), 90);
     assert_eq!(constant((0..16).map(|trial| 400 + trial % 4)), 0);
     assert_eq!(constant([90; 3].into_iter()), 0);
+    assert_eq!(constant([500_000_000; 16].into_iter()), 0);
 }

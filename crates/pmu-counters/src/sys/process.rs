@@ -107,7 +107,9 @@ pub(crate) fn start_held(
 ) -> io::Result<(u32, UnixStream, Launch)> {
     let (ours, theirs) = UnixStream::pair()?;
     let mut stack = Box::new_uninit_slice(STACK_BYTES / size_of::<u128>() + arguments.len());
-    let flags = libc::SIGCHLD | if preparation.share_memory { libc::CLONE_VM } else { 0 };
+    // Emulators allow shared memory only between threads: QEMU refuses it, and Valgrind gives up.
+    let in_valgrind = || std::env::var("LD_PRELOAD").is_ok_and(|list| list.contains("vgpreload"));
+    let sharing = if preparation.share_memory && !in_valgrind() { libc::CLONE_VM } else { 0 };
     signals::with_all_blocked(|mask| {
         let orders = Arc::new(Orders {
             pointers: arguments
@@ -125,7 +127,8 @@ pub(crate) fn start_held(
         let (top, argument) =
             (stack.as_mut_ptr_range().end.cast(), Arc::as_ptr(&orders).cast_mut().cast());
         // SAFETY: the child keeps the module's contract, and has the stack to itself.
-        let pid = checked(unsafe { libc::clone(become_command, top, flags, argument) })?;
+        let clone = |flags| checked(unsafe { libc::clone(become_command, top, flags, argument) });
+        let pid = clone(libc::SIGCHLD | sharing).or_else(|_| clone(libc::SIGCHLD))?;
         Ok((pid.cast_unsigned(), ours, Launch { _orders: orders, _stack: stack }))
     })
 }
