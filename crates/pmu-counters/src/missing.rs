@@ -58,6 +58,8 @@ pub enum Missing {
     Idle,
     #[error("the task never ran on this type of core")]
     OtherCoreType,
+    #[error("the CPU went offline, and is not counted again if it comes back")]
+    CpuOffline,
     #[error("the event never got a counter: {}", if *watchdog { "the NMI watchdog holds one, or the run was too short for its turn" } else { "others hold them, or the run was too short for its turn" })]
     NeverScheduled { watchdog: bool },
     #[error("the pinned event lost its counter to another")]
@@ -95,6 +97,7 @@ impl Missing {
                 | Disabled
                 | Idle
                 | OtherCoreType
+                | CpuOffline
                 | NeverScheduled { .. }
                 | Evicted
                 | InputElsewhere

@@ -49,6 +49,7 @@ fn every_form_of_event() {
     check("cpu//,cpu/a/:k", "cpu|; cpu a|k");
     check("cs/name='a,b=c:d'/", "cs name=Text(\"a,b=c:d\")|");
     check("cs/name=cs:u,cpu=1-3/", "cs name=Text(\"cs:u\") cpu=Text(\"1-3\")|");
+    check("cycles:,cs", "cycles|; cs|");
     check("1:0x2:u", "numeric(1 2)|u");
     check("sched:sched_*:k,9p:9p_client_req", "trace(sched sched_*)|k; trace(9p 9p_client_req)|");
     check("g{a:u,b}:W", "[\"a|u\", \"b|\"]W");

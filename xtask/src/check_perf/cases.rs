@@ -67,6 +67,7 @@ pub(super) fn for_machine(machine: &Machine) -> Result<Vec<Case>> {
     );
     lines.extend(
         [
+            "--summary",
             "--all-user",
             "--all-kernel",
             "--hybrid-merge",

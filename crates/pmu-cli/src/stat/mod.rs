@@ -11,8 +11,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::ArgMatches;
-use pmu_counters::{Command, FreezeOnSmi, Observer, Session, Signals};
+use pmu_counters::{Command, FreezeOnSmi, Observer, Session, Signals, Target};
 use pmu_report::PlanView;
+use pmu_sysfs::CpuSet;
 
 pub(crate) use self::flags::Flags;
 use self::job::Job;
@@ -36,6 +37,14 @@ impl Subcommand for Flags {
         let mut output = Output::open(&self, log, subject)?;
         if self.is_attached() && (self.target.all_cpus || self.places.cpu.is_some()) {
             output.warn("note: -p and -t take the place of -a and -C");
+        }
+        if let Target::Cpus(Some(listed)) = &setup.target {
+            let online = host.machine.online_cpus()?;
+            let offline: CpuSet = listed.iter().filter(|&cpu| !online.contains(cpu)).collect();
+            if !offline.is_empty() && offline != *listed {
+                output
+                    .warn(&format!("note: these CPUs are not online, and are left out: {offline}"));
+            }
         }
         if self.output.verbose > 1 {
             output.announce(PlanView(&plan).to_string().trim_end());

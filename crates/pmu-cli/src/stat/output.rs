@@ -81,7 +81,8 @@ impl Output {
             style.numerals.thousands.clear();
         }
         (style.metric_only, style.hide_zero) = (flags.is_metric_only(), own.hide_zero_events);
-        (style.clear, style.bare_summary) = (own.interval_clear, own.no_csv_summary);
+        (style.clear, style.mark_summary) =
+            (own.interval_clear, own.summary && !own.no_csv_summary);
         // A program that parses stderr must find only CSV or JSON there.
         let shows_notes = !own.quiet
             && (is_text

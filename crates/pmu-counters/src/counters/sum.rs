@@ -4,7 +4,7 @@ use pmu_plan::{Source, Tool};
 
 use super::{Absence, Counters, Pass, Purpose, Window};
 use crate::kernel::Sample;
-use crate::{Missing, Readings};
+use crate::{Missing, Readings, Target};
 
 impl Counters<'_> {
     pub(super) fn sum(&mut self, window: Window) -> &Readings {
@@ -94,6 +94,8 @@ impl Counters<'_> {
     fn finish_counts(&mut self, window: Window) {
         let (plan, duration) = (&*self.layout.plan, self.times.duration(window));
         let usage = self.times.usage.filter(|_| window == Window::Run);
+        let on_cpus = matches!(self.setup.target, Target::Cpus(_));
+        let all_wanted = on_cpus && self.counters.iter().all(|counter| counter.is_wanted);
         let watchdog = || {
             *self.watchdog.get_or_init(|| {
                 self.machine.kernel_setting("nmi_watchdog").is_some_and(|on| on != 0)
@@ -103,6 +105,8 @@ impl Counters<'_> {
             let (source, in_usage) =
                 (plan[row.events[0]].source, self.fallbacks[row.events[0].0].in_usage);
             for count in &mut self.readings.counts[cells.clone()] {
+                // Time passes on a CPU even while it is idle.
+                let is_cut_off = plan[row.events[0]].cgroup.is_none() && all_wanted;
                 let task_time = std::mem::replace(&mut count.residency, 1.0);
                 match (source, usage.filter(|_| in_usage)) {
                     (_, Some(usage)) => {
@@ -132,6 +136,7 @@ impl Counters<'_> {
                             }
                             () if task_time > 0.0 => Missing::OtherCoreType,
                             () if duration.is_zero() => Missing::Disabled,
+                            () if is_cut_off => Missing::CpuOffline,
                             () => Missing::Idle,
                         });
                     }

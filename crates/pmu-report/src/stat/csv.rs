@@ -40,9 +40,7 @@ impl Fields<'_> {
     fn prefix(&mut self, sheet: &Sheet<'_>, count: &Count) {
         match sheet.stamp {
             Stamp::Time(_) => self.own(|out| out.push_str(sheet.time)),
-            Stamp::Summary if !sheet.style.bare_summary && !sheet.style.metric_only => {
-                self.text("summary")
-            }
+            _ if sheet.style.mark_summary && !sheet.style.metric_only => self.text("summary"),
             _ => {}
         }
         if *sheet.place(count) != Place::Everywhere {

@@ -46,8 +46,8 @@ pub struct Style {
     pub numerals: Numerals,
     /// Clear the terminal before each interval.
     pub clear: bool,
-    /// In CSV, leave out the time column of the summary that follows intervals.
-    pub bare_summary: bool,
+    /// In CSV, start the lines of a whole run with the word `summary`, where intervals have their time.
+    pub mark_summary: bool,
 }
 
 impl Style {
