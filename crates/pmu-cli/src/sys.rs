@@ -33,8 +33,13 @@ fn fill_standard_descriptors() {
 /// Takes the first pages of the heap from the kernel in one call, rather than in one fault each.
 fn fault_in_heap() {
     const PAGE: usize = 4096;
-    // Just under the size at which the allocator would map it apart from the heap.
-    let mut block = Vec::<u8>::with_capacity(30 * PAGE);
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these only keep the allocator from mapping the block apart, and from giving it back.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 22);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 23);
+    }
+    let mut block = Vec::<u8>::with_capacity(44 * PAGE);
     let start = block.as_mut_ptr().map_addr(|address| address.next_multiple_of(PAGE));
     // SAFETY: the range lies inside the block, and the call does not change what is in it.
     unsafe { libc::madvise(start.cast(), block.capacity() - PAGE, libc::MADV_POPULATE_WRITE) };

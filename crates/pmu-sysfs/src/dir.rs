@@ -104,6 +104,10 @@ impl Dir {
                 Ok("." | "..") | Err(_) => {}
                 Ok(entry_name) => each(entry_name, entry.file_type()),
             }
+            // Nothing can come after the largest position, so the call that would say so is spared.
+            if entry.next_entry_cookie() == i64::MAX as u64 {
+                break;
+            }
         }
         Ok(())
     }

@@ -12,6 +12,8 @@ use super::machines::{self, Environment};
 pub(super) enum Measure {
     WallTime,
     CpuTime,
+    /// One request to the exporter that the command starts.
+    Scrape,
     /// The microseconds that the program prints after this label.
     Reported(&'static str),
 }
@@ -103,6 +105,9 @@ impl<'a> Field<'a> {
         let raw = |count: usize| {
             (1..=count).map(|code| format!("r{code:x}")).collect::<Vec<_>>().join(",")
         };
+        let named = |count: usize| {
+            (0..count).map(|index| format!("cs/name=e{index}/")).collect::<Vec<_>>().join(",")
+        };
         let plain =
             || self.case("stat, four software events", &format!("stat -e {FOUR} /bin/true"));
         let scan = |name| {
@@ -133,7 +138,13 @@ impl<'a> Field<'a> {
                 "stat, 10,000 events",
                 &format!("stat -e {} /bin/true", repeated("cs", 10_000)),
             ),
-            self.case("stat, 10 tracepoints", "stat -e syscalls:sys_enter_get[egpu]*id /bin/true"),
+            self.case("stat, every system call's tracepoints", "stat -e syscalls:* /bin/true"),
+            self.case(
+                "export, a scrape of 200 events on each CPU",
+                &format!("export --listen 127.0.0.1:0 -A -e {}", named(200)),
+            )
+            .by(Measure::Scrape)
+            .alone(),
             self.case(
                 "server: stat, a vendor event",
                 "stat -e l2_rqsts.all_demand_miss,cs /bin/true",

@@ -3,6 +3,8 @@
 mod cases;
 mod machines;
 
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -109,6 +111,12 @@ fn measure(case: &Case, words: &[String]) -> Result<f64> {
             ensure!(exit.status.success(), "{} ended with {}", words[0], exit.status);
             Ok((exit.usage.user + exit.usage.system).as_secs_f64())
         }
+        Measure::Scrape => {
+            let mut exporter = command.stderr(Stdio::piped()).spawn()?;
+            let seconds = exporter.stderr.as_mut().context("no stderr").and_then(time_scrapes);
+            exporter.kill().and_then(|()| exporter.wait())?;
+            seconds
+        }
         Measure::Reported(label) => {
             let output = command.output()?;
             let text = String::from_utf8([output.stdout, output.stderr].concat())?;
@@ -120,4 +128,24 @@ fn measure(case: &Case, words: &[String]) -> Result<f64> {
                 / 1e6)
         }
     }
+}
+
+/// The mean seconds of a scrape of the exporter that announces its address on `messages`.
+fn time_scrapes(messages: impl Read) -> Result<f64> {
+    const SCRAPES: u32 = 200;
+    let address = |line: String| Some(line.split_once("http://")?.1.split('/').next()?.to_owned());
+    let address = BufReader::new(messages)
+        .lines()
+        .map_while(Result::ok)
+        .find_map(address)
+        .context("the exporter did not start")?;
+    let start = Instant::now();
+    for _ in 0..SCRAPES {
+        let (mut stream, mut answer) = (TcpStream::connect(&address)?, Vec::new());
+        stream
+            .write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
+        stream.read_to_end(&mut answer)?;
+        ensure!(answer.starts_with(b"HTTP/1.1 200"), "the exporter refused a scrape");
+    }
+    Ok((start.elapsed() / SCRAPES).as_secs_f64())
 }
