@@ -39,7 +39,7 @@ fn fault_in_heap() {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 22);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 23);
     }
-    let mut block = Vec::<u8>::with_capacity(44 * PAGE);
+    let mut block = Vec::<u8>::with_capacity(26 * PAGE);
     let start = block.as_mut_ptr().map_addr(|address| address.next_multiple_of(PAGE));
     // SAFETY: the range lies inside the block, and the call does not change what is in it.
     unsafe { libc::madvise(start.cast(), block.capacity() - PAGE, libc::MADV_POPULATE_WRITE) };

@@ -160,7 +160,7 @@ pub struct Plan {
 
 impl Plan {
     /// The most events that a plan may hold, after every pattern is expanded.
-    pub const MAX_EVENTS: usize = 500_000;
+    pub const MAX_EVENTS: usize = 250_000;
 
     /// The most operands and operations in all of a plan's formulas, after every reference to a
     /// metric is expanded.

@@ -112,9 +112,9 @@ impl<'a> Field<'a> {
             || self.case("stat, four software events", &format!("stat -e {FOUR} /bin/true"));
         let scan = |name| {
             let case = self
-                .case(name, "bench pmu-scan -i 30")
+                .case(name, "bench pmu-scan")
                 .by(Measure::Reported("Average PMU scanning took:"));
-            case.against("perf", &format!("{} bench internals pmu-scan -i 30", self.perf))
+            case.against("perf", &format!("{} bench internals pmu-scan", self.perf))
         };
         let mut cases = vec![plain()];
         cases.extend(

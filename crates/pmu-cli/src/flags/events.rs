@@ -113,6 +113,9 @@ fn after_events<'v>(
     flag: &str,
     values: &'v [String],
 ) -> Vec<(Option<usize>, &'v String)> {
+    if values.is_empty() {
+        return Vec::new();
+    }
     let positions = |flag| matches.indices_of(flag).into_iter().flatten();
     let events: Vec<_> = positions("event").collect();
     positions(flag)

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use clap::{ArgAction, value_parser};
+use clap::{ArgAction, ArgMatches, Args, FromArgMatches, value_parser};
 
 use crate::flags::{EventFlags, PlaceFlags};
 
@@ -12,9 +12,8 @@ use crate::flags::{EventFlags, PlaceFlags};
 #[derive(clap::Args)]
 #[group(skip)]
 pub(crate) struct Flags {
-    /// The command and its arguments
-    #[arg(trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
-    pub(super) command: Vec<OsString>,
+    #[command(flatten)]
+    pub(super) command: CommandLine,
     #[command(flatten)]
     pub(super) events: EventFlags,
     #[command(flatten)]
@@ -32,6 +31,14 @@ pub(crate) struct Flags {
 }
 
 #[derive(clap::Args)]
+#[group(skip)]
+pub(super) struct CommandLine {
+    /// The command and its arguments
+    #[arg(id = "command", trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
+    pub(super) words: Vec<OsString>,
+}
+
+#[derive(clap::Args, Default)]
 #[group(skip)]
 #[command(next_help_heading = "What to count")]
 pub(super) struct Presets {
@@ -55,7 +62,7 @@ pub(super) struct Presets {
     pub(super) null: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(skip)]
 #[command(next_help_heading = "Where to count")]
 pub(super) struct TargetFlags {
@@ -90,7 +97,7 @@ pub(super) struct TargetFlags {
     pub(super) no_affinity: bool,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(skip)]
 #[command(next_help_heading = "When to count")]
 pub(super) struct TimeFlags {
@@ -110,8 +117,8 @@ pub(super) struct TimeFlags {
     #[arg(long, value_name = "fd:CTL[,ACK]|fifo:CTL[,ACK]")]
     pub(super) control: Option<String>,
     /// Run the command N times and print the mean and noise; with 0, for ever
-    #[arg(short, long, value_name = "N", default_value_t = 1, hide_default_value = true)]
-    pub(super) repeat: u32,
+    #[arg(short, long, value_name = "N")]
+    repeat: Option<u32>,
     /// Run the command once for each set of events that fits the counters, so that every count is whole
     #[arg(long, requires = "command", conflicts_with_all = ["interval_print", "pid", "tid", "cgroup", "for_each_cgroup"])]
     pub(super) no_multiplex: bool,
@@ -190,7 +197,7 @@ pub(super) struct OutputFlags {
 }
 
 /// What perf has and pmu-cli does not. They are known so that they can be refused by name.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[group(skip)]
 struct Refused {
     #[arg(long, hide = true, require_equals = true)]
@@ -203,12 +210,35 @@ struct Refused {
     bpf_prog: Option<String>,
 }
 
+impl TimeFlags {
+    pub(super) fn runs(&self) -> u32 {
+        self.repeat.unwrap_or(1)
+    }
+}
+
 impl Flags {
+    /// Parses a line that has only flags of events and output, spelled in full, as most lines do.
+    /// Declaring all the others to clap takes a tenth of a short run.
+    pub(crate) fn parse_usual(arguments: &[OsString]) -> Option<(Self, ArgMatches)> {
+        let bare = clap::Command::new("stat").args_override_self(true).disable_help_flag(true);
+        let mut usual =
+            OutputFlags::augment_args(EventFlags::augment_args(CommandLine::augment_args(bare)));
+        let matches = usual.try_get_matches_from_mut(arguments).ok()?;
+        std::mem::forget(usual);
+        let (presets, target, places, time, refused) = Default::default();
+        let command = CommandLine::from_arg_matches(&matches).ok()?;
+        let (events, output) = (
+            EventFlags::from_arg_matches(&matches).ok()?,
+            OutputFlags::from_arg_matches(&matches).ok()?,
+        );
+        Some((Self { command, events, presets, target, places, time, output, refused }, matches))
+    }
     /// Checks what clap cannot. `after_dashes` says whether the command follows `--`.
     pub(super) fn validate(&self, after_dashes: bool) -> Result<()> {
         let Refused { iostat, record_tpebs, bpf_counters, bpf_prog } = &self.refused;
-        let is_first =
-            |word: &str| !after_dashes && self.command.first().is_some_and(|first| first == word);
+        let is_first = |word: &str| {
+            !after_dashes && self.command.words.first().is_some_and(|first| first == word)
+        };
         let refusals = [
             (iostat.is_some(), "--iostat"),
             (*record_tpebs, "--record-tpebs"),
@@ -220,7 +250,7 @@ impl Flags {
             bail!("{what} is not supported; perf has it");
         }
         ensure!(
-            !self.output.table || self.time.repeat > 1,
+            !self.output.table || self.time.runs() > 1,
             "--table needs -r with at least 2 runs"
         );
         Ok(())

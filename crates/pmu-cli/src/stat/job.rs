@@ -39,7 +39,7 @@ impl Flags {
             Some(cpus) if !self.target.all_cpus => Scope::Cpus(cpus),
             None if !self.target.all_cpus
                 && self.places.cpu.is_none()
-                && !self.command.is_empty()
+                && !self.command.words.is_empty()
                 && !self.presets.smi_cost =>
             {
                 Scope::Tasks
@@ -158,7 +158,7 @@ impl Flags {
             }
             Scope::Tasks if !only_uncore => {
                 let words: Vec<_> =
-                    self.command.iter().map(|word| word.to_string_lossy()).collect();
+                    self.command.words.iter().map(|word| word.to_string_lossy()).collect();
                 (Target::Command(0), Subject::Command(words.join(" ")))
             }
             Scope::Machine(None)

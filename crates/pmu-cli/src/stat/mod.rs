@@ -25,7 +25,10 @@ use crate::host::Host;
 impl Subcommand for Flags {
     fn run(self, matches: &ArgMatches) -> Result<u8> {
         self.validate(
-            std::env::args_os().rev().nth(self.command.len()).is_some_and(|word| word == "--"),
+            std::env::args_os()
+                .rev()
+                .nth(self.command.words.len())
+                .is_some_and(|word| word == "--"),
         )?;
         let (log, control) = (output::log_descriptor(&self)?, self.control()?);
         let host = Host::new()?;
@@ -60,8 +63,8 @@ impl Subcommand for Flags {
         let _restored_at_the_end =
             self.presets.smi_cost.then(|| FreezeOnSmi::enable(&host.machine)).transpose()?;
         let mut session = Session::new(&host.machine, Arc::new(plan), setup);
-        session.command = (!self.command.is_empty())
-            .then(|| Command::new(&self.command))
+        session.command = (!self.command.words.is_empty())
+            .then(|| Command::new(&self.command.words))
             .transpose()?
             .map(Command::inherit_sigpipe);
         (session.timing, session.control, session.quick_start) = (self.timing(), control, true);

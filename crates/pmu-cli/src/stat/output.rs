@@ -158,7 +158,7 @@ impl Output {
 }
 
 fn command_line(flags: &Flags) -> Option<String> {
-    let words: Vec<_> = flags.command.iter().map(|word| word.to_string_lossy()).collect();
+    let words: Vec<_> = flags.command.words.iter().map(|word| word.to_string_lossy()).collect();
     (!words.is_empty()).then(|| words.join(" "))
 }
 

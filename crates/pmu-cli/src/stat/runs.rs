@@ -48,7 +48,7 @@ impl<'a> Runs<'a> {
 
     /// Makes every run, prints the results, and returns the exit status.
     pub(super) fn all(mut self, session: &mut Session<'_>, passes: u64) -> Result<u8> {
-        let (wanted, output) = (u64::from(self.flags.time.repeat) * passes, &self.flags.output);
+        let (wanted, output) = (u64::from(self.flags.time.runs()) * passes, &self.flags.output);
         let has_intervals = session.timing.interval.is_some();
         let prints_whole = !has_intervals || output.summary;
         let shows_progress = wanted > 1 && !output.quiet && !has_intervals;
@@ -99,8 +99,8 @@ impl<'a> Runs<'a> {
             _ if !outcome.is_complete && !self.is_cut_short => {
                 return self.hook("--post", time.post.as_ref());
             }
-            _ if time.repeat <= 1 && prints_whole => self.output.run(outcome.readings)?,
-            _ if time.repeat <= 1 => {}
+            _ if time.runs() <= 1 && prints_whole => self.output.run(outcome.readings)?,
+            _ if time.runs() <= 1 => {}
             // A part of a run would drag down the mean of the whole ones.
             Some(_) if self.is_cut_short => return self.hook("--post", time.post.as_ref()),
             Some(repeats) => repeats.add(outcome.readings),
