@@ -39,7 +39,7 @@ pub(super) fn for_machine(machine: &Machine) -> Result<Vec<Case>> {
     let (uncore, metric, uncore_metric) = match machine.pmu("amd_l3")? {
         Some(_) => (
             "amd_umc/event=1/,l3_lookup_state.l3_miss",
-            "branch_misprediction_rate,macro_ops_retired",
+            "branch_misprediction_ratio,macro_ops_retired",
             "umc_cas_cmd_read_ratio",
         ),
         None if is_hybrid => (
