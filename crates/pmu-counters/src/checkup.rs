@@ -103,7 +103,7 @@ impl Checkup {
             free: planner.free_counters(&Trial)?,
             paranoid: machine.kernel_setting("perf_event_paranoid"),
             privileges: machine.privileges().unwrap_or_default(),
-            nmi_watchdog: machine.kernel_setting("nmi_watchdog").is_some_and(|on| on != 0),
+            nmi_watchdog: machine.has_nmi_watchdog(),
             descriptors: [limit.current, limit.maximum].map(|limit| limit.unwrap_or(u64::MAX)),
             user_reads: user_reads(machine)?,
             software: own("page-faults:u")?,

@@ -7,12 +7,13 @@ use pmu_sysfs::{Machine, PmuKind, Privileges};
 use rustix::io::Errno;
 use rustix::process::{Pid, test_kill_process};
 
-use crate::Missing;
-use crate::kernel::Site;
+use crate::kernel::{Kernel, Site};
 use crate::sys::limits;
+use crate::{Missing, probe};
 
 /// Explains refusals. It reads nothing until there is one.
 pub(crate) struct Diagnosis<'m> {
+    kernel: &'m dyn Kernel,
     pub(crate) machine: &'m Machine,
     paranoid: OnceCell<i64>,
     privileges: OnceCell<Privileges>,
@@ -20,8 +21,9 @@ pub(crate) struct Diagnosis<'m> {
 }
 
 impl<'m> Diagnosis<'m> {
-    pub(crate) fn new(machine: &'m Machine) -> Self {
+    pub(crate) fn new(kernel: &'m dyn Kernel, machine: &'m Machine) -> Self {
         Self {
+            kernel,
             machine,
             paranoid: OnceCell::new(),
             privileges: OnceCell::new(),
@@ -62,7 +64,7 @@ impl<'m> Diagnosis<'m> {
         );
         let is_filtered = attr.exclude != Exclude::default();
         match errno {
-            Errno::PERM | Errno::NOSYS if self.privileges().seccomp => Missing::Seccomp,
+            Errno::PERM | Errno::NOSYS if self.is_filtered() => Missing::Seccomp,
             Errno::NOSYS => Missing::NoSystemCall,
             // No privilege would help then, so the permission is not worth mentioning.
             _ if (is_unknown || errno == Errno::ACCESS)
@@ -71,13 +73,9 @@ impl<'m> Diagnosis<'m> {
             {
                 self.unavailable(Unavailable::NoCorePmu)
             }
-            Errno::ACCESS | Errno::PERM => self.denial(attr, site),
-            Errno::MFILE | Errno::NFILE => {
-                Missing::TooFewDescriptors { limit: limits::descriptors() }
-            }
+            Errno::ACCESS | Errno::PERM => self.denial(event, attr, site),
             Errno::BUSY => Missing::Busy,
             Errno::NOSPC => Missing::NoBreakpointSlot,
-            Errno::SRCH => Missing::TargetGone,
             Errno::INVAL if event.cgroup.is_some() && event.pmu.kind == PmuKind::Uncore => {
                 Missing::NotPerCgroup
             }
@@ -92,11 +90,27 @@ impl<'m> Diagnosis<'m> {
             }
             Errno::INVAL if attr.kind != Attr::CACHE => Missing::Rejected,
             _ if is_unknown => Missing::UnknownToPmu,
+            _ => self.shortage(errno),
+        }
+    }
+
+    /// The cause of a refusal that has nothing to do with the event.
+    pub(crate) fn shortage(&self, errno: Errno) -> Missing {
+        match errno {
+            Errno::MFILE | Errno::NFILE => {
+                Missing::TooFewDescriptors { limit: limits::descriptors() }
+            }
+            Errno::SRCH => Missing::TargetGone,
             _ => Missing::Os(errno.raw_os_error()),
         }
     }
 
-    fn denial(&self, attr: &Attr, site: Site) -> Missing {
+    /// Whether a seccomp filter refuses the call itself. Many filters let it through.
+    fn is_filtered(&self) -> bool {
+        self.privileges().seccomp && probe::open(self.kernel, &Attr::DUMMY, None).is_err()
+    }
+
+    fn denial(&self, event: &Event, attr: &Attr, site: Site) -> Missing {
         let (level, privileges) = (self.paranoid(), self.privileges());
         let needed = match site.task {
             None => 0,
@@ -112,7 +126,8 @@ impl<'m> Diagnosis<'m> {
         match () {
             () if site.task.is_some_and(is_foreign) => Missing::ForeignTask,
             () if level > needed && !is_exempt => Missing::Paranoid { level, needed },
-            () if privileges.seccomp => Missing::Seccomp,
+            () if level > 0 && event.any_thread && !is_exempt => Missing::AnyThread { level },
+            () if self.is_filtered() => Missing::Seccomp,
             () => Missing::Denied,
         }
     }

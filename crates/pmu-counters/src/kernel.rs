@@ -16,6 +16,7 @@ pub(crate) struct Site {
 /// When a group starts to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Start {
+    /// As soon as all of its members have joined.
     Now,
     OnExec,
     WhenEnabled,
@@ -31,6 +32,7 @@ pub(crate) struct Open<'a> {
     pub(crate) start: Start,
     pub(crate) inherit: bool,
     /// A read gives `[members, enabled, running, values..]` instead of `[value, enabled, running]`.
+    /// Only leaders have this, so that a member still reads as itself when its group is broken up.
     pub(crate) read_as_group: bool,
 }
 

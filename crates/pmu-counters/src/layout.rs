@@ -18,6 +18,8 @@ pub(crate) struct Cell {
     pub(crate) row: RowId,
     pub(crate) place: usize,
     pub(crate) counters: u32,
+    /// Counters of uncore units that the PMU lists, but that some package lacks.
+    pub(crate) absent: u32,
 }
 
 /// One metric at one place. Each input is a range of [`Layout::operands`].
@@ -168,10 +170,11 @@ impl Layout {
                 row,
                 place: same[0],
                 counters: same.len() as u32,
+                absent: 0,
             }));
             // A typed event keeps one row even if it is nowhere, but not one for each PMU that it skips.
             if places.is_empty() && !placed_origins.contains(&planned.origin) {
-                self.cells.push(Cell { row, place: first_place, counters: 1 });
+                self.cells.push(Cell { row, place: first_place, counters: 1, absent: 0 });
             }
             self.rows.push(first..self.cells.len());
             if shows_core {

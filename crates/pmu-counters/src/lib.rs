@@ -23,13 +23,13 @@ mod sys;
 
 pub use checkup::{BundleTrial, Checkup, MatchedTable, UserReads};
 pub use command::{Child, Command, Exit, Held, Usage};
-pub use counters::Counters;
+pub use counters::{Counters, CpuChanges};
 pub use error::Error;
 pub use meter::{
     Counts, Entry, EntryKind, Meter, MeterBuilder, MeterError, NoValue, Region, Regions, Report,
     Started, Threads,
 };
-pub use missing::{Caveat, Missing};
+pub use missing::{Caveat, Missing, Starvation};
 pub use place::{Aggregation, Place};
 pub use pmu_plan::Request;
 pub use probe::Trial;

@@ -18,6 +18,8 @@ pub enum Missing {
     UnknownToPmu,
     #[error("kernel.perf_event_paranoid is {level}, which forbids {}", forbidden(*needed))]
     Paranoid { level: i64, needed: i64 },
+    #[error("it counts both threads of a core, which kernel.perf_event_paranoid {level} forbids")]
+    AnyThread { level: i64 },
     #[error("a seccomp filter, as containers have, refuses perf_event_open")]
     Seccomp,
     #[error("this kernel was built without perf events")]
@@ -58,10 +60,16 @@ pub enum Missing {
     Idle,
     #[error("the task never ran on this type of core")]
     OtherCoreType,
-    #[error("the CPU went offline, and is not counted again if it comes back")]
+    #[error("the CPU was offline")]
     CpuOffline,
-    #[error("the event never got a counter: {}", if *watchdog { "the NMI watchdog holds one, or the run was too short for its turn" } else { "others hold them, or the run was too short for its turn" })]
-    NeverScheduled { watchdog: bool },
+    #[error("the kernel discarded a CPU's count when that CPU went offline")]
+    LostWithCpu,
+    #[error("a CPU came online, and was not counted from the start")]
+    CpuCameOnline,
+    #[error("the event never got a counter: {cause}")]
+    NeverScheduled { cause: Starvation },
+    #[error("the counter could not be read just then: {}", io::Error::from_raw_os_error(*.0))]
+    Unread(i32),
     #[error("the pinned event lost its counter to another")]
     Evicted,
     #[error("an input is not counted at this place")]
@@ -72,6 +80,38 @@ pub enum Missing {
     NotInherited,
     #[error("only one of the combined counts has this event")]
     NotInBoth,
+}
+
+/// Why a group was enabled, and yet never on the counters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Starvation {
+    #[error("the time was too short for its turn")]
+    NoTurn,
+    #[error("its group needs the one that the NMI watchdog holds")]
+    Watchdog,
+    #[error("pinned events hold those that its group needs")]
+    PinnedEvents,
+    #[error("another program's CPU-wide counting holds those that its group needs")]
+    OtherUsers,
+    #[error("with SMT, this CPU has only two general counters beside events 0xd0 to 0xd3")]
+    Erratum,
+}
+
+impl Starvation {
+    fn cure(self) -> &'static str {
+        match self {
+            Self::NoTurn => "count for longer, or count fewer events",
+            Self::Watchdog => "use a smaller group, or: sudo sysctl kernel.nmi_watchdog=0",
+            Self::PinnedEvents => "use a smaller group, or pin fewer events",
+            Self::OtherUsers => {
+                "use a smaller group, stop that program, or take turns with it by using -a"
+            }
+            Self::Erratum => "use a smaller group, or make the group weak: {...}:W",
+        }
+    }
 }
 
 fn forbidden(needed: i64) -> &'static str {
@@ -98,6 +138,9 @@ impl Missing {
                 | Idle
                 | OtherCoreType
                 | CpuOffline
+                | LostWithCpu
+                | CpuCameOnline
+                | Unread(_)
                 | NeverScheduled { .. }
                 | Evicted
                 | InputElsewhere
@@ -115,6 +158,10 @@ impl Missing {
     pub fn cure(self) -> Option<String> {
         let cure = match self {
             Self::Paranoid { needed, .. } => return Some(lower_paranoid(needed)),
+            Self::AnyThread { .. } => return Some(lower_paranoid(0)),
+            Self::Unavailable(Unavailable::Unreadable) => {
+                "see which file it is with: pmu-cli list pmu"
+            }
             Self::NoPmu { in_vm: true } => {
                 "give the guest a virtual PMU (QEMU: -cpu host,pmu=on) or use a bare-metal instance; software events work without one"
             }
@@ -148,10 +195,7 @@ impl Missing {
             Self::CannotExclude => "drop the event's modifiers",
             Self::Precise => "drop the p modifier",
             Self::CgroupUnusable => "enable any controller in its parent's cgroup.subtree_control",
-            Self::NeverScheduled { watchdog: true } => {
-                "run for longer, use smaller groups, or: sudo sysctl kernel.nmi_watchdog=0"
-            }
-            Self::NeverScheduled { watchdog: false } => "run for longer, or use smaller groups",
+            Self::NeverScheduled { cause } => cause.cure(),
             Self::Evicted => "pin fewer events",
             Self::InputElsewhere => "aggregate over more CPUs, as with --per-socket",
             _ => return None,
@@ -178,6 +222,17 @@ pub enum Caveat {
     NotLevelTwo,
     #[error("{0} threads started while the counters were being attached, and may not be counted")]
     LateThreads(usize),
+    #[error("{} went offline; a CPU is counted up to then, and again once it is back", cpus(*first, *count))]
+    CpusWentOffline { first: u32, count: usize },
+    #[error("CPU {0} came online after counting began, and has no row")]
+    CpuWithoutPlace(u32),
+}
+
+fn cpus(first: u32, count: usize) -> String {
+    match count {
+        1 => format!("CPU {first}"),
+        _ => format!("CPU {first} and {} more", count - 1),
+    }
 }
 
 impl Caveat {

@@ -66,6 +66,17 @@ pub(crate) struct Where<'a> {
     pub(crate) start: Start,
     pub(crate) inherit: bool,
     pub(crate) read_as_group: bool,
+    /// The group has more than its leader, so that it must be [`complete`]d.
+    pub(crate) has_members: bool,
+}
+
+/// Starts a group that was to start at once, now that its members have joined.
+pub(crate) fn complete(kernel: &dyn Kernel, leader: &OwnedFd, at: Where<'_>) -> Result<(), Errno> {
+    if at.start == Start::Now && at.has_members {
+        kernel.switch(leader.as_fd(), true)
+    } else {
+        Ok(())
+    }
 }
 
 /// Counters that the kernel has put in one group, leader first.
@@ -90,7 +101,10 @@ pub(crate) fn open_counter(
     at: Where<'_>,
     leader: Option<BorrowedFd<'_>>,
 ) -> Result<OwnedFd, Errno> {
-    let Where { site, cgroup, start, inherit, read_as_group } = at;
+    let Where { site, cgroup, start, inherit, read_as_group, .. } = at;
+    // A topdown event that joins a running `slots` would be credited with a share of the past.
+    let start = if start == Start::Now && at.has_members { Start::WhenEnabled } else { start };
+    let read_as_group = read_as_group && leader.is_none();
     let open = Open { attr, site, cgroup, leader, start, inherit, read_as_group };
     match kernel.open(&open) {
         Err(Errno::MFILE) if limits::raise_descriptors() => kernel.open(&open),
@@ -161,8 +175,8 @@ impl<'a> Negotiator<'a> {
     ) -> Result<Option<Vec<Opened>>, Error> {
         // Arm's driver leaves a disabled leader out of its check of the group's size, unless that
         // leader starts on exec. A group that is one too large would open and never run.
-        let is_misjudged = at.start == Start::WhenEnabled
-            && group.events.len() > 1
+        let is_misjudged = at.start != Start::OnExec
+            && at.has_members
             && self.plan.pmu_of(group).name.starts_with("arm");
         let trial = if is_misjudged { Where { start: Start::OnExec, ..at } } else { at };
         let Some(parts) = self.find_parts(group, trial, false) else { return Ok(None) };
@@ -252,7 +266,7 @@ impl<'a> Negotiator<'a> {
                 {
                     fallback.user_only = true;
                 }
-                // Apple's PMU cannot count guests.
+                // Apple's PMU cannot count guests, nor can a host whose guests have been given the PMU.
                 Errno::OPNOTSUPP if !exclude.guest && !exclude.host => fallback.host_only = true,
                 _ if self.is_gone(errno, at.site) => return Answer::SiteGone,
                 Errno::INVAL | Errno::TOOBIG | Errno::NOSPC

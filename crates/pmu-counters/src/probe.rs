@@ -1,4 +1,4 @@
-//! Asking the hardware what tables cannot know.
+//! Asking the hardware what tables cannot know, by opening events on the calling thread for a moment.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -9,9 +9,6 @@ use crate::affinity::Pin;
 use crate::kernel::{Kernel, Open, Site, Start};
 use crate::sys::perf::Linux;
 
-/// No PMU has more general counters than this.
-const MOST_COUNTERS: usize = 32;
-
 /// Answers a planner's questions by opening events on the calling thread for a moment.
 ///
 /// Pass it to [`Planner::with_probe`](pmu_plan::Planner::with_probe), so that groups still run when
@@ -20,68 +17,80 @@ const MOST_COUNTERS: usize = 32;
 pub struct Trial;
 
 impl Probe for Trial {
-    fn free_counters(&self, pmu: &PmuInfo, fixed: Option<&Attr>, general: &Attr) -> Option<u32> {
-        free_counters(&Linux, pmu, fixed, general)
+    fn fit(&self, pmu: &PmuInfo, group: &[Attr]) -> Option<usize> {
+        fit(&Linux, pmu, group)
     }
 
     fn lacks(&self, generic: &Attr) -> bool {
-        matches!(
-            open(&Linux, generic, None, None, Start::WhenEnabled),
-            Err(Errno::NOENT | Errno::INVAL | Errno::OPNOTSUPP)
-        )
+        lacks(&Linux, generic)
+    }
+
+    fn forbids(&self, event: &Attr) -> bool {
+        open(&Linux, event, None).is_err_and(|errno| errno == Errno::ACCESS)
     }
 }
 
-fn open(
-    kernel: &dyn Kernel,
-    attr: &Attr,
-    cpu: Option<u32>,
-    leader: Option<&OwnedFd>,
-    start: Start,
-) -> Result<OwnedFd> {
+pub(crate) fn lacks(kernel: &dyn Kernel, generic: &Attr) -> bool {
+    matches!(open(kernel, generic, None), Err(Errno::NOENT | Errno::INVAL | Errno::OPNOTSUPP))
+}
+
+/// Opens an event on the calling thread, disabled unless it has a leader.
+pub(crate) fn open(kernel: &dyn Kernel, attr: &Attr, leader: Option<&OwnedFd>) -> Result<OwnedFd> {
     // User mode needs no privilege, and takes the same counters.
     let mut attr = *attr;
     (attr.exclude.user, attr.exclude.kernel, attr.exclude.hv) = (false, true, true);
-    let (site, leader) = (Site { cpu, task: Some(0) }, leader.map(AsFd::as_fd));
-    kernel.open(&Open {
-        attr: &attr,
-        site,
-        cgroup: None,
-        leader,
-        start,
-        inherit: false,
-        read_as_group: false,
-    })
+    let open = |attr: &Attr| {
+        kernel.open(&Open {
+            attr,
+            site: Site { cpu: None, task: Some(0) },
+            cgroup: None,
+            leader: leader.map(AsFd::as_fd),
+            start: Start::WhenEnabled,
+            inherit: false,
+            read_as_group: false,
+        })
+    };
+    match open(&attr) {
+        // Apple's PMU cannot count guests, nor can a host whose guests have been given the PMU.
+        Err(Errno::OPNOTSUPP) => {
+            attr.exclude.guest = true;
+            open(&attr)
+        }
+        opened => opened,
+    }
 }
 
-pub(crate) fn free_counters(
-    kernel: &dyn Kernel,
-    pmu: &PmuInfo,
-    fixed: Option<&Attr>,
-    general: &Attr,
-) -> Option<u32> {
+/// See [`Probe::fit`].
+pub(crate) fn fit(kernel: &dyn Kernel, pmu: &PmuInfo, group: &[Attr]) -> Option<usize> {
     // A core type's events run only while this thread is on a core of that type.
     let mut pin = Pin::default();
-    let cpu = match &pmu.cpus {
-        Some(cpus) => Some(cpus.iter().find(|&cpu| pin.move_to(cpu))?),
-        None => None,
-    };
-    let mut most = MOST_COUNTERS;
-    while most > 0 {
-        let leader = open(kernel, fixed.unwrap_or(general), cpu, None, Start::WhenEnabled).ok()?;
-        let led = usize::from(fixed.is_none());
-        let join = |_| open(kernel, general, cpu, Some(&leader), Start::WhenEnabled).ok();
-        let members: Vec<_> = (led..most).map_while(join).collect();
-        let mut words = [0; 3];
-        kernel
-            .switch(leader.as_fd(), true)
-            .and_then(|()| kernel.read(leader.as_fd(), &mut words))
-            .ok()?;
-        let (size, [_, _, running]) = (led + members.len(), words);
-        if running > 0 {
-            return (size > 0).then_some(size as u32);
-        }
-        most = size.saturating_sub(1);
+    if let Some(cpus) = &pmu.cpus {
+        cpus.iter().find(|&cpu| pin.move_to(cpu))?;
     }
-    None
+    let leader = open(kernel, group.first()?, None).ok()?;
+    let mut size = group.len();
+    let mut members = Vec::new();
+    for (position, attr) in group.iter().enumerate().skip(1) {
+        match open(kernel, attr, Some(&leader)) {
+            Ok(member) => members.push((position, member)),
+            // An event that is refused anyway takes no counter.
+            Err(_) if open(kernel, attr, None).is_err() => {}
+            Err(_) => {
+                size = position;
+                break;
+            }
+        }
+    }
+    loop {
+        let mut words = [0; 3];
+        kernel.switch(leader.as_fd(), true).ok()?;
+        kernel.read(leader.as_fd(), &mut words).ok()?;
+        let [_, _, running] = words;
+        if running > 0 {
+            return Some(size);
+        }
+        let Some((position, _closed)) = members.pop() else { return Some(0) };
+        kernel.switch(leader.as_fd(), false).ok()?;
+        size = position;
+    }
 }

@@ -209,7 +209,11 @@ impl Readings {
                 let count = &self.counts[cell];
                 let value = count.value?;
                 Ok(match (input.kind, layout.plan.first_event(count.row).source) {
-                    (InputKind::SourceCount, _) => layout.plan[count.row].events.len() as f64,
+                    (InputKind::SourceCount, _) => {
+                        let listed = count.counters + layout.cells[cell].absent;
+                        layout.plan[count.row].events.len() as f64 * f64::from(count.counters)
+                            / f64::from(listed)
+                    }
                     (InputKind::AggrNr, _) => count.counters.into(),
                     (InputKind::Count, Source::Tool(_)) => value / 1e9,
                     // A core type's rate is over the time that the task spent on that type.

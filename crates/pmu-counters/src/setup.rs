@@ -139,6 +139,7 @@ impl<'m> Sites<'m> {
                     let own = event.pmu.cpus.as_ref().unwrap_or(self.machine.online_cpus()?);
                     listed.intersection(own).iter().map(Some).collect()
                 }
+                None if event.pmu.cpus.as_ref().is_some_and(CpuSet::is_empty) => Vec::new(),
                 None => vec![None],
             };
             return Ok(self

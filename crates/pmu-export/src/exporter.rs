@@ -135,6 +135,11 @@ impl<'m> Exporter<'m> {
         }
     }
 
+    /// Counts the CPUs that have just come online: see [`Counters::follow_cpus`].
+    pub fn follow_cpus(&mut self) {
+        self.sources.values_mut().for_each(|source| source.counters.follow_cpus());
+    }
+
     fn update_cgroups(&mut self) -> Result<(), Error> {
         let Some((cgroups, list)) = &self.cgroups else { return Ok(()) };
         let mut present = BTreeMap::new();

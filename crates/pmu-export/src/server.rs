@@ -192,11 +192,11 @@ impl Server {
         }
     }
 
-    /// Waits for `timeout` at most, or until `wake` is readable, and serves whoever is ready.
+    /// Waits for `timeout` at most, or until one of `wake` is readable, and serves whoever is ready.
     /// Requests that come together share one call of `scrape`.
     pub(crate) fn turn<'t>(
         &mut self,
-        wake: BorrowedFd<'_>,
+        wake: &[BorrowedFd<'_>],
         timeout: Duration,
         scrape: impl FnOnce() -> &'t str,
     ) -> Result<(), Error> {
@@ -209,10 +209,8 @@ impl Server {
             .iter()
             .map(|client| PollFd::new(&client.stream, interest(client)))
             .collect();
-        watched.extend([
-            PollFd::new(&self.listener, PollFlags::IN),
-            PollFd::new(&wake, PollFlags::IN),
-        ]);
+        watched.push(PollFd::new(&self.listener, PollFlags::IN));
+        watched.extend(wake.iter().map(|fd| PollFd::new(fd, PollFlags::IN)));
         wait(&mut watched, timeout)?;
         let ready: Vec<_> = watched.iter().map(|entry| !entry.revents().is_empty()).collect();
         let is_called = ready[self.clients.len()];
@@ -255,7 +253,7 @@ fn a_response_larger_than_the_sockets_buffers_arrives_despite_stalled_readers() 
     let reader = std::thread::spawn(move || io::read_to_string(ask()).unwrap());
     let (never, _open) = io::pipe().unwrap();
     while !reader.is_finished() {
-        server.turn(never.as_fd(), Duration::from_millis(10), || &metrics).unwrap();
+        server.turn(&[never.as_fd()], Duration::from_millis(10), || &metrics).unwrap();
         assert!(
             server.clients.iter().filter(|client| client.holds_metrics()).count() <= MOST_READERS
         );

@@ -7,7 +7,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use pmu_counters::Signals;
+use pmu_counters::{CpuChanges, Signals};
 use rustix::event::{PollFd, PollFlags};
 
 use crate::{Error, Exporter, Notice, Server, server};
@@ -48,7 +48,12 @@ impl Service {
         let start = Instant::now();
         let (mut window_end, mut next_search) = (start + window, start + CGROUP_PERIOD);
         self.write_textfile(exporter)?;
+        let cpu_changes = CpuChanges::listen();
+        let wake: Vec<_> = cpu_changes.iter().map(AsFd::as_fd).chain([signals.as_fd()]).collect();
         while signals.pending().is_none() {
+            if cpu_changes.as_ref().is_some_and(CpuChanges::has_news) {
+                exporter.follow_cpus();
+            }
             let now = Instant::now();
             if now >= window_end.min(next_search) {
                 let has_ended = now >= window_end;
@@ -67,8 +72,12 @@ impl Service {
             exporter.take_notices().into_iter().for_each(&mut log);
             let timeout = window_end.min(next_search).saturating_duration_since(Instant::now());
             match &mut self.server {
-                Some(server) => server.turn(signals.as_fd(), timeout, || exporter.scrape())?,
-                None => server::wait(&mut [PollFd::new(signals, PollFlags::IN)], timeout)?,
+                Some(server) => server.turn(&wake, timeout, || exporter.scrape())?,
+                None => {
+                    let mut watched: Vec<_> =
+                        wake.iter().map(|fd| PollFd::new(fd, PollFlags::IN)).collect();
+                    server::wait(&mut watched, timeout)?;
+                }
             }
         }
         // The totals in the file stay true, but its gauges would pass for current ones.

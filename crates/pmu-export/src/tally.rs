@@ -106,7 +106,8 @@ mod tests {
 
     #[test]
     fn a_window_without_a_counter_is_absent_and_then_estimated() {
-        let (mut tally, starved) = (Tally::default(), Missing::NeverScheduled { watchdog: false });
+        let (mut tally, starved) =
+            (Tally::default(), Missing::NeverScheduled { cause: pmu_counters::Starvation::NoTurn });
         tally.end_window(counted(100.0, 10, 10));
         tally.observe(missing(starved, 1));
         assert_eq!(value(&tally), Some(100.0));

@@ -19,6 +19,12 @@ pub struct Capacity {
 pub enum Counter {
     /// One of the general counters whose bits are set.
     General(u32),
+    /// Two general counters side by side, as AMD's FLOP event takes.
+    Pair,
+    /// Like `General`, but while any such event counts, two more general counters are out of use.
+    ///
+    /// With SMT, Linux works around an erratum of Sandy Bridge to Haswell in this way.
+    Exclusive(u32),
     /// This fixed counter and no other. Intel's `slots` is `Fixed(3)`.
     Fixed(u8),
     /// A fixed counter if it is free, and otherwise a general one.
@@ -92,7 +98,11 @@ impl Pmu<'_> {
     /// The part of the counters open to it that `event` takes, in 840ths, which 1 to 8 divide.
     pub(crate) fn weight(self, event: usize) -> u32 {
         let Demand { counter, register } = self.demands[event];
-        let Counter::General(mask) = counter else { return 1 };
+        let mask = match counter {
+            Counter::General(mask) | Counter::Exclusive(mask) => mask,
+            Counter::Pair => return 2 * 840 / self.capacity.general.max(1),
+            _ => return 1,
+        };
         let registers = register.map_or(u32::MAX, |register| register.available.into());
         840 / mask.count_ones().min(self.capacity.general).min(registers).max(1)
     }

@@ -25,6 +25,7 @@ pub fn fits(capacity: Capacity, demands: &[Demand]) -> bool {
 pub(crate) struct Load {
     general_used: u32,
     general_count: u32,
+    has_exclusive: bool,
     fixed_used: u16,
     topdown_fields: u32,
     /// For each counter in use, the general counters that its event could move to.
@@ -45,6 +46,12 @@ impl Load {
         let demand = &pmu.demands[event];
         let placed = match demand.counter {
             Counter::General(mask) => self.add_general(pmu.capacity, mask),
+            Counter::Pair => (0..2).all(|_| self.add_general(pmu.capacity, u32::MAX)),
+            Counter::Exclusive(mask) => {
+                self.general_count += if self.has_exclusive { 0 } else { 2 };
+                self.has_exclusive = true;
+                self.add_general(pmu.capacity, mask)
+            }
             Counter::Fixed(fixed) => self.add_fixed(pmu.capacity, fixed, 0),
             Counter::Either { fixed, general } => self.add_fixed(pmu.capacity, fixed, general),
             Counter::TopdownMetric { field, .. } => {

@@ -7,7 +7,10 @@ use crate::EventErrorKind::{self, *};
 use crate::error::Fault;
 use crate::generic::Generic;
 use crate::sources::{Definition, Sources, Unit};
-use crate::{Attr, Event, Source, Unavailable};
+use crate::{Attr, Event, PmuInfo, Source, Unavailable};
+
+/// The bit of Intel's `any` term.
+pub(crate) const ANY_THREAD: u64 = 1 << 21;
 
 const SAMPLING_TERMS: [&str; 15] = [
     "freq",
@@ -43,14 +46,6 @@ fn deposit(name: &str, field: Format, value: u64) -> Result<Config, EventErrorKi
     let mut bits = Config::default();
     bits.set(field, value).map_err(|cause| TooWide { term: name.to_owned(), cause })?;
     Ok(bits)
-}
-
-/// What a term does to a field that the named event has set.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Overlay {
-    Replace,
-    /// As in perf, which the vendors' formulas are written for.
-    Add,
 }
 
 /// The user's terms, sorted by how they are applied.
@@ -99,6 +94,14 @@ impl<'a> Sources<'a> {
         Ok(true)
     }
 
+    /// A hardware or cache event on one core PMU.
+    pub(crate) fn generic_attr(&self, pmu: &PmuInfo, kind: u32, config: u64) -> Attr {
+        // The upper half of the config names the PMU, unless that is the kernel's default one.
+        let is_ambiguous = self.cores().is_ok_and(|cores| cores.len() > 1)
+            || pmu.name.starts_with("cpu_") && pmu.type_id != Attr::RAW;
+        Attr::new(kind, u64::from(if is_ambiguous { pmu.type_id } else { 0 }) << 32 | config)
+    }
+
     /// What `unit` calls `name`, counting the generic names of a core.
     fn event_named(
         &self,
@@ -117,7 +120,6 @@ impl<'a> Sources<'a> {
         unit: &Unit<'a>,
         mut named: Option<(Definition<'a>, Option<Generic>)>,
         terms: &[Term<'_>],
-        overlay: Overlay,
     ) -> Result<Event, Fault> {
         let info = unit.info()?;
         let mut event = Event::new(info.clone(), Source::Unavailable(Unavailable::NoCorePmu));
@@ -157,9 +159,7 @@ impl<'a> Sources<'a> {
                 attr.config = defined_config(pmu, definition, &user)?
             }
             (_, Some(Generic::Core(kind, config))) => {
-                // With several core PMUs, the upper half of a generic config says which is meant.
-                let pmu_type = if self.cores()?.len() > 1 { info.type_id } else { 0 };
-                attr = Attr::new(kind, u64::from(pmu_type) << 32 | config);
+                attr = self.generic_attr(info, kind, config);
                 // Fields are bits of the PMU's own code, and would turn this into another event.
                 if let Some((name, ..)) =
                     user.fields.iter().find(|(_, field, _)| field.word == ConfigWord::Config)
@@ -170,12 +170,14 @@ impl<'a> Sources<'a> {
             }
             _ => {}
         }
-        user.apply(&mut attr.config, overlay);
+        user.apply(&mut attr.config);
         event.source = Source::Kernel(attr);
         event.generic = generic.filter(|_| user.words.is_empty() && user.fields.is_empty());
         let is_unnamed = definition.table.is_some() && definition.sysfs.is_none();
         event.is_doubtful =
             is_unnamed && unit.name().starts_with("armv") && is_arm_common(attr.code());
+        event.any_thread =
+            unit.name() == "cpu" && attr.kind == Attr::RAW && attr.code() & ANY_THREAD != 0;
         describe(&mut event, definition);
         Ok(event)
     }
@@ -212,12 +214,8 @@ impl<'t> UserTerms<'t> {
     }
 
     /// Among the user's own terms, those that overlap add up.
-    fn apply(&self, config: &mut Config, overlay: Overlay) {
-        let cleared = self
-            .fields
-            .iter()
-            .filter(|_| overlay == Overlay::Replace)
-            .map(|&(_, field, _)| (field, 0));
+    fn apply(&self, config: &mut Config) {
+        let cleared = self.fields.iter().map(|&(_, field, _)| (field, 0));
         for (field, value) in
             cleared.chain(self.words.iter().map(|&(word, value)| (Format::whole(word), value)))
         {

@@ -56,14 +56,37 @@ impl Attr {
     /// `PERF_TYPE_BREAKPOINT`.
     pub const BREAKPOINT: u32 = 5;
 
+    /// The software event that counts nothing, and is opened for its times.
+    pub const DUMMY: Self = Self::new(Self::SOFTWARE, 9);
+
     /// An event of this type and config that excludes nothing.
-    pub fn new(kind: u32, config: u64) -> Self {
-        Self { kind, config: Config::new(config), ..Self::default() }
+    pub const fn new(kind: u32, config: u64) -> Self {
+        Self {
+            kind,
+            config: Config::new(config),
+            access: Access { read: false, write: false, execute: false },
+            exclude: Exclude {
+                user: false,
+                kernel: false,
+                hv: false,
+                idle: false,
+                host: false,
+                guest: false,
+            },
+            precise: 0,
+            pinned: false,
+            exclusive: false,
+        }
     }
 
     /// The first config word.
     pub fn code(&self) -> u64 {
         self.config.words()[0]
+    }
+
+    /// Whether this is a hardware or cache event that the driver maps to one of its own.
+    pub fn is_generic(&self) -> bool {
+        matches!(self.kind, Self::HARDWARE | Self::CACHE)
     }
 
     /// Whether this is `cpu-clock` or `task-clock`, which count every mode whatever they exclude.
@@ -130,6 +153,9 @@ pub enum Unavailable {
     /// No PMU here has an event that a metric needs.
     #[error("no PMU of this machine has this event")]
     NoSuchEvent,
+    /// The driver's description of an event that nobody named cannot be used.
+    #[error("its description in sysfs cannot be read")]
+    Unreadable,
     /// Tracepoints cannot be looked up without tracefs.
     #[error("tracefs is not mounted")]
     TracefsNotMounted,
@@ -206,6 +232,8 @@ pub struct Event {
     /// The tables have it, but the driver does not name it as it would if the CPU had it. Such an
     /// event still opens, and then reads 0.
     pub is_doubtful: bool,
+    /// Intel's `any` term: it counts both threads of a core, which takes the right to count whole CPUs.
+    pub any_thread: bool,
     /// The `percore` term: the hardware threads of a core are shown together.
     pub percore: bool,
     /// The `cpu` term: count only on these CPUs.
@@ -233,6 +261,7 @@ impl Event {
             per_pkg: false,
             snapshot: false,
             is_doubtful: false,
+            any_thread: false,
             percore: false,
             cpus: None,
             tracepoint: None,

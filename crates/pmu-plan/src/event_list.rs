@@ -27,6 +27,24 @@ struct Part {
     added: Option<RowId>,
 }
 
+/// What is needed to put topdown events behind as few `slots` events as possible. There is one
+/// counter for `slots`, so each further one takes time from the others.
+#[derive(Default)]
+struct TopdownState {
+    /// The `slots` events that the user named.
+    typed_slots: Vec<Event>,
+    /// The group that gathers the current list's topdown events that are in no braces.
+    loose_group: Option<usize>,
+    /// Would-be groups that one of `typed_slots` can lead, and whether each is a lone event.
+    waiting: Vec<(Vec<EventId>, bool)>,
+}
+
+/// Whether two events count the same modes in the same places, as those behind one `slots` must.
+fn same_setting(a: &Event, b: &Event) -> bool {
+    let modes = |event: &Event| event.attr().map(|attr| attr.exclude);
+    (modes(a), &a.cgroup, &a.cpus) == (modes(b), &b.cgroup, &b.cpus)
+}
+
 impl Resolver<'_, '_> {
     pub(crate) fn add_event_lists(
         &self,
@@ -42,13 +60,24 @@ impl Resolver<'_, '_> {
                 paired += pair_cgroups(members.skip(paired), &list.cgroups)?;
             }
         }
+        let typed = resolved.iter().flatten().flat_map(|item| &item.members).flatten();
+        let slots = typed.flat_map(|series| &series.events).filter(|event| self.is_slots(event));
+        let mut topdown =
+            TopdownState { typed_slots: slots.cloned().collect(), ..Default::default() };
         for items in resolved {
-            let mut loose_topdown = None;
+            topdown.loose_group = None;
             for item in items {
-                self.add_item(plan, item, &mut loose_topdown);
+                self.add_item(plan, item, &mut topdown);
             }
         }
+        for (events, is_loose) in topdown.waiting {
+            self.join_typed_slots(plan, events, is_loose);
+        }
         Ok(())
+    }
+
+    fn is_slots(&self, event: &Event) -> bool {
+        self.topdown(event) == Some(Topdown::Slots)
     }
 
     fn items(&self, list: &EventList, size: &mut usize) -> Result<Vec<Item>, Error> {
@@ -83,8 +112,7 @@ impl Resolver<'_, '_> {
         parse(&list.text)?.into_iter().map(item).collect()
     }
 
-    /// `loose_topdown` is the group that gathers the list's topdown events that are in no braces.
-    fn add_item(&self, plan: &mut Plan, item: Item, loose_topdown: &mut Option<usize>) {
+    fn add_item(&self, plan: &mut Plan, item: Item, state: &mut TopdownState) {
         let (first_row, first_event) = (plan.rows.len(), plan.events.len());
         let expanded = item
             .members
@@ -110,7 +138,23 @@ impl Resolver<'_, '_> {
         for part in &mut parts {
             let is_loose_topdown =
                 item.braces.is_none() && self.topdown(&plan[part.events[0]]).is_some();
-            if is_loose_topdown && self.join_topdown(plan, *loose_topdown, part.events[0]) {
+            let mut members = part.events.iter().map(|&id| &plan[id]);
+            let has_typed_leader = |event: &Event| {
+                self.topdown(event).is_some()
+                    && state.typed_slots.iter().any(|slots| same_setting(slots, event))
+            };
+            if braces.is_empty()
+                && members.clone().any(has_typed_leader)
+                && !members.any(|event| self.is_slots(event))
+            {
+                state.waiting.push((part.events.clone(), is_loose_topdown));
+                continue;
+            }
+            if is_loose_topdown
+                && state
+                    .loose_group
+                    .is_some_and(|group| self.join_topdown(plan, group, &part.events))
+            {
                 continue;
             }
             let topdown = self.lead_with_slots(plan, part);
@@ -118,7 +162,7 @@ impl Resolver<'_, '_> {
                 leader.pinned |= braces.has(Modifier::Pinned);
                 leader.exclusive |= braces.has(Modifier::Exclusive);
             }
-            *loose_topdown = is_loose_topdown.then_some(plan.groups.len()).or(*loose_topdown);
+            state.loose_group = is_loose_topdown.then_some(plan.groups.len()).or(state.loose_group);
             plan.push_group(part.events.clone(), topdown, cohesion);
         }
         if expanded && item.braces.is_some() || parts.iter().any(|part| part.added.is_some()) {
@@ -166,7 +210,7 @@ impl Resolver<'_, '_> {
         let Some(&metric) =
             part.events.iter().find(|&&id| matches!(role(plan, id), Some(Topdown::Metric(_))))
         else {
-            return usize::from(role(plan, part.events[0]) == Some(Topdown::Slots));
+            return usize::from(self.is_slots(&plan[part.events[0]]));
         };
         if part.events.iter().all(|&id| role(plan, id) != Some(Topdown::Slots)) {
             let row = plan.push_row(self.slots_for(&plan[metric]), Visibility::Always);
@@ -177,20 +221,45 @@ impl Resolver<'_, '_> {
         part.events.iter().filter(|&&id| role(plan, id).is_some()).count()
     }
 
-    /// Adds a topdown event to `group` if the kernel would take it there.
-    fn join_topdown(&self, plan: &mut Plan, group: Option<usize>, id: EventId) -> bool {
-        let Some(group) = group else { return false };
-        let (new, members) = (&plan[id], &plan.groups[group].events);
-        let setting = |event: &'_ Event| {
-            (event.attr().map(|attr| attr.exclude), event.cgroup.clone(), event.cpus.clone())
-        };
-        let fits = setting(&plan[members[0]]) == setting(new)
-            && members.iter().all(|&member| self.topdown(&plan[member]) != self.topdown(new));
-        if fits {
-            plan.groups[group].events.push(id);
-            plan.groups[group].topdown += 1;
+    /// Puts topdown events with a `slots` that was named elsewhere, or else with one of their own.
+    /// Braces are not enlarged by more than that one event.
+    fn join_typed_slots(&self, plan: &mut Plan, events: Vec<EventId>, is_loose: bool) {
+        let joined = (0..plan.groups.len()).any(|group| {
+            (is_loose || plan.groups[group].events.len() == plan.groups[group].topdown)
+                && self.join_topdown(plan, group, &events)
+        });
+        if !joined {
+            let mut part = Part { events, added: None };
+            let topdown = self.lead_with_slots(plan, &mut part);
+            plan.push_group(part.events, topdown, Cohesion::Strict);
         }
-        fits
+    }
+
+    /// Adds `new` to `group`, if that has a `slots` for their topdown events and none of those yet.
+    fn join_topdown(&self, plan: &mut Plan, group: usize, new: &[EventId]) -> bool {
+        let members = plan.groups[group].events.iter().map(|&id| &plan[id]);
+        let Some(slots) = members.clone().find(|event| self.is_slots(event)) else { return false };
+        let fits = |event: &Event| {
+            let role = self.topdown(event);
+            role.is_none()
+                || same_setting(slots, event)
+                    && members.clone().all(|old| self.topdown(old) != role)
+        };
+        if !new.iter().all(|&id| fits(&plan[id])) {
+            return false;
+        }
+        let mut part = Part { events: [&plan.groups[group].events, new].concat(), added: None };
+        let old_leader = part.events[0];
+        plan.groups[group].topdown = self.lead_with_slots(plan, &mut part);
+        // Only a leader may be pinned or exclusive.
+        if let Some(old) = plan.events[old_leader.0].attr_mut() {
+            let flags = (std::mem::take(&mut old.pinned), std::mem::take(&mut old.exclusive));
+            if let Some(leader) = plan.events[part.events[0].0].attr_mut() {
+                (leader.pinned, leader.exclusive) = flags;
+            }
+        }
+        plan.groups[group].events = part.events;
+        true
     }
 }
 

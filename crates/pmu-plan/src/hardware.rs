@@ -11,20 +11,12 @@ use crate::series::Series;
 use crate::sources::Unit;
 use crate::{Attr, Event, Group, Merge, Plan, PmuInfo, Source};
 
-/// Finds out by trial how many counters are free, which tables cannot know.
-pub trait Probe {
-    /// How many copies of `general` run in one group with `fixed`, an event that has a counter of
-    /// its own. `None` if that cannot be found out.
-    fn free_counters(&self, pmu: &PmuInfo, fixed: Option<&Attr>, general: &Attr) -> Option<u32>;
-
-    /// Whether the driver certainly has no code for a generic event.
-    fn lacks(&self, generic: &Attr) -> bool;
-}
-
 const SLOTS: u64 = 0x400;
 const ARM_CYCLES: u64 = 0x11;
-const INSTRUCTIONS: u64 = 1;
-const BRANCH_MISSES: u64 = 5;
+/// AMD's retired FLOPs, and the bits of a config that hold AMD's event code.
+const AMD_FLOPS: (u64, u64) = (0x003, 0xf_0000_00ff);
+/// Sandy Bridge, Ivy Bridge and Haswell, whose memory events leak into the sibling thread's counters.
+const LEAKY_MODELS: [&str; 8] = ["2A", "2D", "3A", "3E", "3C", "3F", "45", "46"];
 
 /// An event's part in Intel's topdown counting.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,8 +38,9 @@ impl Topdown {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Design {
+pub(crate) enum Design {
     IntelCore,
+    AmdCore,
     ArmCore,
     Other,
 }
@@ -63,14 +56,39 @@ impl<'a> Resolver<'_, 'a> {
             && names().is_some_and(|mut names| names.any(|name| name == "slots"))
     }
 
-    fn design(&self, pmu: &PmuInfo) -> Design {
-        let is_intel =
-            || self.sources.machine.cpuid().is_some_and(|id| id.starts_with("GenuineIntel"));
+    /// The vendor, family and model of an x86 CPU.
+    fn x86_id(&self) -> Option<(&str, u32, &str)> {
+        let mut parts = self.sources.machine.cpuid()?.split('-');
+        Some((parts.next()?, parts.next()?.parse().ok()?, parts.next()?))
+    }
+
+    pub(crate) fn is_intel(&self) -> bool {
+        matches!(self.x86_id(), Some(("GenuineIntel", ..)))
+    }
+
+    pub(crate) fn design(&self, pmu: &PmuInfo) -> Design {
         match pmu.kind {
             PmuKind::Core if pmu.name.starts_with("arm") => Design::ArmCore,
-            PmuKind::Core if is_intel() => Design::IntelCore,
+            PmuKind::Core => match self.x86_id() {
+                Some(("GenuineIntel", ..)) => Design::IntelCore,
+                Some(("AuthenticAMD" | "HygonGenuine", 0x17.., _)) => Design::AmdCore,
+                _ => Design::Other,
+            },
             _ => Design::Other,
         }
+    }
+
+    /// Whether the driver keeps counters idle around an event, for the sake of the sibling thread.
+    fn is_exclusive(&self, attr: &Attr) -> bool {
+        // L1-dcache-loads and -stores, and the dTLB's, are event 0xd0 on these CPUs.
+        let is_memory_event = match attr.kind {
+            Attr::CACHE => matches!(attr.code(), 0x000 | 0x100 | 0x003 | 0x103),
+            Attr::RAW => matches!(attr.code() & 0xff, 0xd0..=0xd3),
+            _ => false,
+        };
+        is_memory_event
+            && matches!(self.x86_id(), Some((_, 6, model)) if LEAKY_MODELS.contains(&model))
+            && self.sources.machine.smt_active().unwrap_or(true)
     }
 
     pub(crate) fn topdown(&self, event: &Event) -> Option<Topdown> {
@@ -118,33 +136,6 @@ impl<'a> Resolver<'_, 'a> {
         Some(Capacity { general: stated.map_or(general, |count| count.general.into()), fixed })
     }
 
-    /// The same, less the counters that a trial shows others to hold. `sample` is an event of
-    /// the PMU.
-    pub(crate) fn free_capacity(
-        &self,
-        sample: &Event,
-        probe: Option<&dyn Probe>,
-    ) -> Option<Capacity> {
-        let (pmu, stated) = (&sample.pmu, self.capacity(&sample.pmu)?);
-        let trial = || {
-            let pmu_type = if self.is_hybrid(sample) { u64::from(pmu.type_id) << 32 } else { 0 };
-            let generic = |config| Attr::new(Attr::HARDWARE, pmu_type | config);
-            // The NMI watchdog counts cycles, so it costs a general counter only beside ours.
-            let cycles = (self.design(pmu) != Design::Other).then(|| generic(0));
-            let own = sample
-                .attr()
-                .filter(|_| matches!(self.demand(sample, 0).counter, Counter::General(_)));
-            let general = if pmu.name.starts_with("cpu") {
-                generic(BRANCH_MISSES)
-            } else {
-                own.copied().unwrap_or(generic(INSTRUCTIONS))
-            };
-            probe?.free_counters(pmu, cycles.as_ref(), &general)
-        };
-        let free = (pmu.kind == PmuKind::Core).then(trial).flatten();
-        Some(Capacity { general: free.unwrap_or(stated.general), ..stated })
-    }
-
     /// What `event` needs. `slots` is the index of the demand that leads it if it is a topdown event.
     pub(crate) fn demand(&self, event: &Event, slots: usize) -> Demand {
         let Some(attr) = event.attr() else { return Demand::ANY };
@@ -153,8 +144,8 @@ impl<'a> Resolver<'_, 'a> {
             _ => u32::MAX,
         };
         let either = |fixed| Counter::Either { fixed, general };
-        let is_raw = !matches!(attr.kind, Attr::HARDWARE | Attr::CACHE);
-        let (generic, code) = if is_raw { (None, attr.code()) } else { (event.generic, u64::MAX) };
+        let (generic, code) =
+            if attr.is_generic() { (event.generic, u64::MAX) } else { (None, attr.code()) };
         let counter = match (self.design(&event.pmu), self.topdown(event)) {
             (_, Some(Topdown::Metric(index))) => Counter::TopdownMetric { slots, field: index },
             (Design::IntelCore, _) => match (generic, code) {
@@ -163,12 +154,14 @@ impl<'a> Resolver<'_, 'a> {
                 (Some(Generic::REF_CYCLES), _) => Counter::Fixed(2),
                 // Event code 0 stands for the fixed counter that is one less than the umask.
                 (_, 0x100..=0x700) if code & 0xff == 0 => Counter::Fixed((code >> 8) as u8 - 1),
+                _ if self.is_exclusive(attr) => Counter::Exclusive(general),
                 // Most cache events are of the kind that only the first four counters take.
                 _ if attr.kind == Attr::CACHE && self.has_slots(&event.pmu) => {
                     Counter::General(0b1111)
                 }
                 _ => Counter::General(general),
             },
+            (Design::AmdCore, _) if code & AMD_FLOPS.1 == AMD_FLOPS.0 => Counter::Pair,
             (Design::ArmCore, _) if generic == Some(Generic::CYCLES) || code == ARM_CYCLES => {
                 either(0)
             }
@@ -215,6 +208,16 @@ impl<'a> Resolver<'_, 'a> {
             );
         }
         shares.into_iter().for_each(|(index, share)| plan.groups[index].share = share);
+    }
+
+    /// Whether `group` would fit, were it not for the counters that its exclusive events keep idle.
+    pub(crate) fn is_blocked_by_erratum(&self, plan: &Plan, group: &Group) -> bool {
+        if group.events.len() < 2 || self.design(plan.pmu_of(group)) != Design::IntelCore {
+            return false;
+        }
+        let demands = self.demands(plan, group, 0);
+        demands.iter().any(|demand| matches!(demand.counter, Counter::Exclusive(_)))
+            && self.capacity(plan.pmu_of(group)).is_some_and(|all| !pmu_pack::fits(all, &demands))
     }
 }
 

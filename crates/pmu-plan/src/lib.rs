@@ -5,7 +5,6 @@ mod encode;
 mod error;
 mod event;
 mod event_list;
-mod free;
 mod generic;
 mod hardware;
 mod inventory;
@@ -14,6 +13,8 @@ mod metrics;
 mod passes;
 mod plan;
 mod planner;
+mod portable;
+mod probe;
 mod request;
 mod resolve;
 mod series;
@@ -23,8 +24,6 @@ mod suggest;
 pub use bundle_file::UserBundles;
 pub use error::{Error, EventError, EventErrorKind};
 pub use event::{Attr, Event, Exclude, PmuInfo, Source, Tool, Unavailable};
-pub use free::FreeCounters;
-pub use hardware::Probe;
 pub use inventory::{
     Category, EventClass, Inventory, Listing, OfferedBundle, OfferedEvent, OfferedMetric, Query,
     RawSyntax, UnknownModel,
@@ -34,5 +33,6 @@ pub use plan::{
     Visibility,
 };
 pub use planner::Planner;
+pub use probe::{FreeCounters, Probe};
 pub use request::{EventList, Latency, Levels, Merge, MetricOptions, Request, Scope};
 pub use series::with_modifiers;

@@ -3,28 +3,25 @@
 use pmu_pack::{Capacity, Demand, fits};
 use rustc_hash::FxHashMap;
 
+use crate::probe::Trial;
 use crate::resolve::Resolver;
-use crate::{Cohesion, Group, Plan, Probe};
+use crate::{Cohesion, Group, Plan};
 
 /// A group looks for room in only this many of the latest passes, which keeps the time linear.
 const LOOK_BACK: usize = 64;
 
 impl Resolver<'_, '_> {
-    /// Gives a pass to every group that takes counters.
-    pub(crate) fn assign_passes(&self, plan: &mut Plan, probe: Option<&dyn Probe>) {
-        let mut capacities: FxHashMap<String, Option<Capacity>> = FxHashMap::default();
+    /// Breaks up the weak groups that cannot run whole. The kernel would accept some of them.
+    pub(crate) fn split_weak_groups(&self, plan: &mut Plan) {
         let mut groups = Vec::new();
         for group in std::mem::take(&mut plan.groups) {
-            let sample =
-                group.events.iter().map(|&id| &plan[id]).find(|event| !event.pmu.is_software());
-            let capacity = sample.and_then(|event| {
-                *capacities
-                    .entry(event.pmu.name.clone())
-                    .or_insert_with(|| self.free_capacity(event, probe))
-            });
-            if group.cohesion == Cohesion::Weak
-                && capacity.is_some_and(|capacity| !fits(capacity, &self.demands(plan, &group, 0)))
-            {
+            let pmu = plan.pmu_of(&group);
+            let is_too_large = || {
+                let exceeds = |capacity| !fits(capacity, &self.demands(plan, &group, 0));
+                self.request.no_multiplex && self.capacity(pmu).is_some_and(exceeds)
+                    || Trial::new(*self, pmu).fails(group.events.iter().map(|&id| &plan[id]))
+            };
+            if group.cohesion == Cohesion::Weak && is_too_large() {
                 let (together, apart) = group.events.split_at(group.topdown.max(1));
                 groups.push(Group { events: together.to_vec(), ..group });
                 groups.extend(apart.iter().map(|&id| Group {
@@ -37,6 +34,15 @@ impl Resolver<'_, '_> {
             }
         }
         plan.groups = groups;
+    }
+
+    /// Gives a pass to every group that takes counters.
+    pub(crate) fn assign_passes(&self, plan: &mut Plan) {
+        let mut capacities: FxHashMap<String, Option<Capacity>> = FxHashMap::default();
+        for pmu in plan.groups.iter().map(|group| plan.pmu_of(group)) {
+            let free = || Some(Trial::new(*self, pmu).free_capacity()?.0);
+            capacities.entry(pmu.name.clone()).or_insert_with(free);
+        }
 
         // By pass, what each PMU is asked for.
         let mut loads: Vec<FxHashMap<String, Vec<Demand>>> = Vec::new();

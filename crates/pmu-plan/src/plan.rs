@@ -63,6 +63,8 @@ pub struct Group {
     pub cohesion: Cohesion,
     /// The part of the time for which it is expected to be on the counters.
     pub share: f64,
+    /// It can never run: with SMT, the driver leaves two general counters beside some of its events.
+    pub is_blocked_by_erratum: bool,
     /// Under [`Request::no_multiplex`](crate::Request::no_multiplex), the run that counts it. `None` is every run.
     pub pass: Option<usize>,
 }
@@ -279,6 +281,13 @@ impl Plan {
     }
 
     pub(crate) fn push_group(&mut self, events: Vec<EventId>, topdown: usize, cohesion: Cohesion) {
-        self.groups.push(Group { events, topdown, cohesion, share: 1.0, pass: None });
+        self.groups.push(Group {
+            events,
+            topdown,
+            cohesion,
+            share: 1.0,
+            is_blocked_by_erratum: false,
+            pass: None,
+        });
     }
 }

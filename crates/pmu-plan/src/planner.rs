@@ -7,7 +7,6 @@ use pmu_format::{Modifiers, Selector};
 use pmu_sysfs::{Machine, PmuKind};
 use rustc_hash::FxHashMap;
 
-use crate::encode::Overlay;
 use crate::resolve::{FixedPmus, Resolver, parse};
 use crate::sources::Sources;
 use crate::{Attr, Cohesion, Error, Event, Group, Plan, Probe, Request, UserBundles, metrics};
@@ -38,7 +37,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    /// Asks `probe` how many counters are free before packing the events of metrics.
+    /// Asks `probe` how many counters are free, and whether each group that it makes runs.
     #[must_use]
     pub fn with_probe(self, probe: &'a dyn Probe) -> Self {
         Self { probe: Some(probe), ..self }
@@ -62,13 +61,15 @@ impl<'a> Planner<'a> {
             request,
             core: None,
             for_metric: false,
-            overlay: Overlay::Replace,
+            for_counting: true,
+            probe: self.probe,
         }
     }
 
     /// The events that a list in perf's syntax names, one for each PMU, without grouping them.
     pub fn encode(&self, list: &str) -> Result<Vec<Event>, Error> {
-        let (resolver, mut all) = (self.resolver(&self.plain), Vec::new());
+        let (resolver, mut all) =
+            (Resolver { for_counting: false, ..self.resolver(&self.plain) }, Vec::new());
         for selector in &parse(list)? {
             let (specs, modifiers) = match selector {
                 Selector::Event(spec) => (std::slice::from_ref(spec), Modifiers::default()),
@@ -87,17 +88,19 @@ impl<'a> Planner<'a> {
         Ok(all)
     }
 
-    /// Plans only the events of a request: no metric, ratio or default is added.
+    /// Plans only the events of a request, encoded as perf would: no metric, ratio or default is added.
     pub fn plan_events(&self, request: &Request) -> Result<Plan, Error> {
         let mut plan = Plan::default();
-        self.filtered(request)?.add_event_lists(&mut plan, &request.events)?;
+        let resolver = Resolver { for_counting: false, ..self.filtered(request)? };
+        resolver.add_event_lists(&mut plan, &request.events)?;
         Ok(plan)
     }
 
     /// Plans a request.
     pub fn plan(&self, request: &Request) -> Result<Plan, Error> {
         let resolver = self.filtered(request)?;
-        let mut plan = self.plan_events(request)?;
+        let mut plan = Plan::default();
+        resolver.add_event_lists(&mut plan, &request.events)?;
         let own = request.bundles.iter().flat_map(|bundle| self.own_events(bundle));
         resolver.add_event_lists(
             &mut plan,
@@ -108,14 +111,19 @@ impl<'a> Planner<'a> {
         if request.batch_software {
             batch_software(&mut plan);
         }
+        resolver.split_weak_groups(&mut plan);
+        for index in 0..plan.groups.len() {
+            plan.groups[index].is_blocked_by_erratum =
+                resolver.is_blocked_by_erratum(&plan, &plan.groups[index]);
+        }
         if request.no_multiplex {
-            resolver.assign_passes(&mut plan, self.probe);
+            resolver.assign_passes(&mut plan);
         } else {
             resolver.expect_shares(&mut plan);
         }
         if plan.events.iter().any(|event| resolver.is_hybrid(event)) {
             let cores = self.sources.cores()?.iter();
-            plan.core_types = cores.map(|core| core.info().cloned()).collect::<Result<_, _>>()?;
+            plan.core_types = cores.flat_map(|core| core.info().cloned()).collect();
         }
         Ok(plan)
     }

@@ -10,11 +10,12 @@ use pmu_format::{
 use pmu_sysfs::{ErrorKind, NamePattern, PmuKind};
 
 use crate::EventErrorKind::*;
-use crate::encode::Overlay;
 use crate::error::Fault;
 use crate::generic::Generic;
 use crate::sources::{Sources, Unit};
-use crate::{Attr, Error, Event, Latency, Levels, PmuInfo, Request, Source, Tool, Unavailable};
+use crate::{
+    Attr, Error, Event, Latency, Levels, PmuInfo, Probe, Request, Source, Tool, Unavailable,
+};
 
 const TOOL_TYPE: u32 = 0xffff_fffe;
 
@@ -56,7 +57,9 @@ pub(crate) struct Resolver<'s, 'a> {
     pub(crate) core: Option<&'s Unit<'a>>,
     /// A name that a core has means the core alone, and an unknown one needs no suggestions.
     pub(crate) for_metric: bool,
-    pub(crate) overlay: Overlay,
+    /// Events get the encodings that work on every kernel, where perf's do not.
+    pub(crate) for_counting: bool,
+    pub(crate) probe: Option<&'s dyn Probe>,
 }
 
 impl<'s, 'a> Resolver<'s, 'a> {
@@ -71,6 +74,9 @@ impl<'s, 'a> Resolver<'s, 'a> {
         let mut events =
             self.expand(spec, modifiers).map_err(|fault| fault.within(text, spec.span))?;
         for event in &mut events {
+            if self.for_counting {
+                self.make_portable(event);
+            }
             let may_exclude = event.pmu.kind == PmuKind::Core
                 || event.attr().is_some_and(|attr| attr.kind <= Attr::BREAKPOINT);
             let Some(attr) = event.attr_mut() else { continue };
@@ -158,11 +164,7 @@ impl<'s, 'a> Resolver<'s, 'a> {
         let encode = |unit: &Unit<'a>| {
             let definition = self.sources.lookup(unit, name.text)?;
             let known = definition.exists() || generic.is_some();
-            known
-                .then(|| {
-                    self.sources.encode(unit, Some((definition, generic)), terms, self.overlay)
-                })
-                .transpose()
+            known.then(|| self.sources.encode(unit, Some((definition, generic)), terms)).transpose()
         };
         let mut events = Vec::with_capacity(1);
         let mut refusal = self.on_each(self.sources.cores()?, &mut events, encode)?;
@@ -216,7 +218,7 @@ impl<'s, 'a> Resolver<'s, 'a> {
         let plain =
             if self.for_metric && name.text == "cpu_core" { sources.unit("cpu")? } else { None };
         if let Some(unit) = sources.unit(name.text)?.or(plain) {
-            return Ok(vec![sources.encode(unit, None, terms, self.overlay)?]);
+            return Ok(vec![sources.encode(unit, None, terms)?]);
         }
         let mut units = sources.units_of(&machine.pmus_named(name.text)?)?;
         if name.text == "cpu" {
@@ -229,9 +231,8 @@ impl<'s, 'a> Resolver<'s, 'a> {
             units = sources.units_of(&machine.pmus_aliased(name.text)?)?;
         }
         let mut events = Vec::new();
-        let refusal = self.on_each(units, &mut events, |unit| {
-            sources.encode(unit, None, terms, self.overlay).map(Some)
-        })?;
+        let refusal =
+            self.on_each(units, &mut events, |unit| sources.encode(unit, None, terms).map(Some))?;
         if !events.is_empty() {
             return Ok(events);
         }
@@ -266,12 +267,8 @@ impl<'s, 'a> Resolver<'s, 'a> {
             candidates.iter().find(|unit| unit.info().is_ok_and(|info| info.type_id == wanted));
         let word =
             Term { name: "config", value: Some(Value::Number(config)), span: Default::default() };
-        let mut event = self.sources.encode(
-            owner.unwrap_or(&cores[0]),
-            None,
-            &[&[word], terms].concat(),
-            self.overlay,
-        )?;
+        let mut event =
+            self.sources.encode(owner.unwrap_or(&cores[0]), None, &[&[word], terms].concat())?;
         event.attr_mut().into_iter().for_each(|attr| attr.kind = kind);
         Ok(vec![event])
     }

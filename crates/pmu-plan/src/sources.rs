@@ -80,7 +80,7 @@ pub(crate) struct Sources<'a> {
     pub(crate) catalogs: &'a Catalogs,
     /// By `system:event`, so that patterns which overlap read each file once.
     pub(crate) tracepoint_ids: RefCell<FxHashMap<String, Option<u64>>>,
-    /// The core PMUs, then the others, each in the machine's order.
+    /// The core PMUs that have CPUs, then the others, each in the machine's order.
     units: OnceCell<Vec<Unit<'a>>>,
     /// The tables of devices, and the units that each is for.
     device_tables: OnceCell<Vec<(PmuTable<'a>, Vec<usize>)>>,
@@ -103,7 +103,11 @@ impl<'a> Sources<'a> {
             }
             let is_other = |pmu: &&Pmu| !cores.clone().any(|core| std::ptr::eq(core, *pmu));
             units.extend(
-                self.machine.pmus()?.iter().filter(is_other).map(|pmu| Unit::new(Some(pmu), false)),
+                self.machine
+                    .pmus()?
+                    .iter()
+                    .filter(is_other)
+                    .map(|pmu| Unit::new(Some(pmu), pmu.name().starts_with("cpu_"))),
             );
             Ok(units)
         };
@@ -112,8 +116,7 @@ impl<'a> Sources<'a> {
 
     /// The core PMUs. A machine without one gets a stand-in, so that its events have a row.
     pub(crate) fn cores(&self) -> Result<&[Unit<'a>], pmu_sysfs::Error> {
-        let units = self.units()?;
-        Ok(&units[..units.iter().take_while(|unit| unit.is_core).count()])
+        Ok(&self.units()?[..self.machine.core_pmus()?.len().max(1)])
     }
 
     pub(crate) fn unit(&self, name: &str) -> Result<Option<&Unit<'a>>, pmu_sysfs::Error> {

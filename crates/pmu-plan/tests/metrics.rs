@@ -29,8 +29,12 @@ fn homes(plan: &Plan, metric: &Metric) -> HashSet<usize> {
 struct Free(u32);
 
 impl Probe for Free {
-    fn free_counters(&self, _: &PmuInfo, _: Option<&Attr>, _: &Attr) -> Option<u32> {
-        Some(self.0)
+    fn fit(&self, _: &PmuInfo, group: &[Attr]) -> Option<usize> {
+        Some(group.len().min(self.0 as usize))
+    }
+
+    fn forbids(&self, _: &Attr) -> bool {
+        false
     }
 
     fn lacks(&self, generic: &Attr) -> bool {
@@ -88,7 +92,7 @@ fn every_bundle_keeps_each_metric_in_one_group_that_fits() {
 #[test]
 fn shared_events_are_counted_once_and_held_counters_are_left_free() {
     let server = Fixture::with("zen4", &[]);
-    let request = expressions(&["a = r1 / r2 / r3", "b = r4 / r5 / r6 / cpu@event\\=1@"]);
+    let request = expressions(&["a = r1 / r2 / r7", "b = r4 / r5 / r6 / cpu@event\\=1@"]);
     assert_eq!(server.plan(&request).groups().len(), 1);
     let plan = server.planner().with_probe(&Free(5)).plan(&request).unwrap();
     assert!(plan.groups().iter().all(|group| group.events.len() <= 5), "{}", groups(&plan));
@@ -105,7 +109,7 @@ fn folding_spares_counters() {
 
 #[test]
 fn passes_hold_what_fits() {
-    let mut request = Request::events("cs,r1,r2,r3,r4,{r5,r6,r7},r8,r9,{ra,rb,rc,rd,re,rf,r10}:W");
+    let mut request = Request::events("cs,r1,r2,r11,r4,{r5,r6,r7},r8,r9,{ra,rb,rc,rd,re,rf,r10}:W");
     request.no_multiplex = true;
     let plan = Fixture::with("zen4", &[]).plan(&request);
     let size = |pass| {

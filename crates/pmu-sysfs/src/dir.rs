@@ -65,6 +65,8 @@ impl Dir {
             true => self.read_on(name, file.as_fd(), bytes.to_vec())?.into(),
             false => String::from_utf8_lossy(bytes),
         };
+        // The driver of Intel's hybrid CPUs pads its event files with NUL bytes.
+        let text = text.split('\0').next().unwrap_or_default();
         parse(text.trim()).map(Some).map_err(|why| self.malformed(name, why))
     }
 

@@ -108,14 +108,18 @@ impl Machine {
         Ok(found.ok().map(|index| &pmus[index]))
     }
 
-    /// The core PMUs: several on a hybrid CPU, and none in most virtual machines.
+    /// The core PMUs that have CPUs: several on a hybrid CPU, and none in most virtual machines.
     pub fn core_pmus(&self) -> Result<impl ExactSizeIterator<Item = &Pmu> + Clone> {
         let pmus = self.pmus()?;
+        // A hybrid model that is sold with one type of core still has a PMU for the other.
+        let has_cpus = |pmu: &Pmu| !matches!(pmu.cpus(), Ok(Some(cpus)) if cpus.is_empty());
         let cores =
             self.cores.get_or_init(|| match pmus.iter().position(|pmu| pmu.name() == "cpu") {
                 // A driver that calls itself `cpu` serves every core.
                 Some(only) => vec![only],
-                None => (0..pmus.len()).filter(|&index| pmus[index].is_core()).collect(),
+                None => (0..pmus.len())
+                    .filter(|&index| pmus[index].is_core() && has_cpus(&pmus[index]))
+                    .collect(),
             });
         Ok(cores.iter().map(|&index| &pmus[index]))
     }

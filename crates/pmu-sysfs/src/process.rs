@@ -27,6 +27,11 @@ impl Machine {
         self.proc().ok()?.optional(&format!("sys/kernel/{name}")).ok()?
     }
 
+    /// Whether the NMI watchdog is on, which keeps a counter busy with cycles on every CPU.
+    pub fn has_nmi_watchdog(&self) -> bool {
+        self.kernel_setting("nmi_watchdog").is_some_and(|on| on != 0)
+    }
+
     /// The privileges of the calling process.
     pub fn privileges(&self) -> Result<Privileges> {
         const CAP_SYS_ADMIN: u32 = 21;

@@ -33,7 +33,12 @@ pub struct Cache {
 impl Machine {
     /// The CPUs that were online when this was first asked.
     pub fn online_cpus(&self) -> Result<&CpuSet> {
-        cached(&self.online, || self.sys()?.required(&format!("{CPUS}/online")))
+        cached(&self.online, || self.online_cpus_now())
+    }
+
+    /// The CPUs that are online at this moment.
+    pub fn online_cpus_now(&self) -> Result<CpuSet> {
+        self.sys()?.required(&format!("{CPUS}/online"))
     }
 
     /// The CPUs that are installed, online or not.

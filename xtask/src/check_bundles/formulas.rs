@@ -77,7 +77,8 @@ impl<'a> Formulas<'a> {
         for situation in Situation::all() {
             let programs = [self.compile(column, situation)?, vendor.compile(formula, situation)?];
             for trial in 0..TRIALS {
-                let [ours, theirs] = programs.each_ref().map(|program| value(program, trial));
+                let [ours, theirs] =
+                    programs.each_ref().map(|program| value(program, situation, trial));
                 let Some(theirs) = theirs else { continue };
                 let close = |ours: f64| (ours - theirs).abs() <= 1e-9 * theirs.abs() + 1e-13;
                 ensure!(
@@ -146,13 +147,24 @@ impl Environment for Machine<'_> {
 }
 
 /// The value of `program` when each event has a count that depends only on it and on `trial`.
-fn value(program: &Program, trial: u32) -> Option<f64> {
+fn value(program: &Program, situation: Situation, trial: u32) -> Option<f64> {
     let count = |event: &str| {
+        let event = identity(event);
+        let (event, factor) = match event.as_str() {
+            "cpu_clk_unhalted.one_thread_active" if !situation.smt_on => {
+                ("cpu_clk_unhalted.ref_xclk", 1.0)
+            }
+            // For a task, Intel takes half of the core's count as an estimate of the thread's own.
+            "int_misc.recovery_cycles_any" if !situation.whole_machine => {
+                ("int_misc.recovery_cycles", 2.0)
+            }
+            other => (other, 1.0),
+        };
         let mut hasher = DefaultHasher::new();
-        (identity(event), trial).hash(&mut hasher);
+        (event, trial).hash(&mut hasher);
         // Spread over two orders of magnitude, so that both sides of each condition are reached.
         let fraction = hasher.finish() as f64 / u64::MAX as f64;
-        100f64.powf(fraction) * if event == "duration_time" { 0.1 } else { 1e8 }
+        factor * 100f64.powf(fraction) * if event == "duration_time" { 0.1 } else { 1e8 }
     };
     let counts: Vec<_> = program.inputs().iter().map(|input| count(&input.event)).collect();
     program.evaluate(&counts, &mut Scratch::new())
@@ -165,6 +177,8 @@ fn identity(event: &str) -> String {
         "inst_retired.any" | "inst_retired" => "instructions",
         "cpu_clk_unhalted.thread" | "cpu_clk_unhalted.core" | "cpu_cycles" => "cpu-cycles",
         "topdown.slots" => "slots",
+        "topdown_retiring.all_p" => "topdown_retiring.all",
+        "topdown_fe_bound.all_p" => "topdown_fe_bound.all",
         other => other,
     }
     .to_owned()

@@ -1,11 +1,13 @@
 //! A plan's counters, open on a target.
 
 mod counter;
+mod hotplug;
 mod open;
 mod passes;
 mod peek;
 mod residency;
 mod spans;
+mod starvation;
 mod sum;
 #[cfg(test)]
 mod tests;
@@ -20,6 +22,8 @@ use pmu_sysfs::Machine;
 use rustc_hash::FxHashMap;
 
 use self::counter::{Counter, Purpose, read_group};
+pub use self::hotplug::CpuChanges;
+use self::hotplug::Hotplug;
 use self::passes::Pass;
 use self::times::Times;
 use crate::affinity::Pin;
@@ -27,7 +31,7 @@ use crate::kernel::{Kernel, Site, Start};
 use crate::layout::Layout;
 use crate::negotiate::Fallback;
 use crate::sys::perf::Linux;
-use crate::{Error, Exit, Held, Missing, Readings, Setup};
+use crate::{Error, Exit, Held, Missing, Readings, Setup, Starvation};
 
 /// A value that grows from zero in each run, as it is now, and as it was at the bounds of the windows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -71,13 +75,18 @@ enum Absence {
     OnHybrid { core_type: usize, expected_share: f64 },
 }
 
+#[derive(Clone)]
 struct OpenGroup {
+    /// Its position in the plan's groups, unless it is a witness.
+    planned: Option<usize>,
     /// Positions in `Counters::counters`, leader first.
     members: Range<usize>,
     site: Site,
     start: Start,
     read_as_group: bool,
     absence: Absence,
+    /// Its CPU has gone offline, so the kernel no longer counts it.
+    is_detached: bool,
 }
 
 /// The counters of a plan, open on a target. They count nothing until they are started.
@@ -96,7 +105,11 @@ pub struct Counters<'m> {
     /// By cell: why it can have no value.
     refusals: Vec<Option<Missing>>,
     times: Times,
-    watchdog: std::cell::OnceCell<bool>,
+    hotplug: Hotplug,
+    /// By event: why it gets no counter, once that has happened.
+    starvation: Vec<Option<Starvation>>,
+    /// By cell: for how long those of its counters were enabled that never ran.
+    waited: Vec<u64>,
     words: Vec<u64>,
     readings: Readings,
 }
@@ -136,6 +149,9 @@ impl<'m> Counters<'m> {
     /// Starts or stops wanting what the `chosen` counters count. With `is_fresh`, those on a command
     /// have counted nothing yet.
     fn switch(&mut self, on: bool, is_fresh: bool, chosen: impl Fn(&OpenGroup, &Counter) -> bool) {
+        if on {
+            self.check_cpus();
+        }
         self.for_each_group(|kernel, group, members, words| {
             let changes = |member: &Counter| member.is_wanted != on && chosen(group, member);
             if !members.iter().any(changes) {
@@ -145,20 +161,47 @@ impl<'m> Counters<'m> {
             let will_idle =
                 !on && members.iter().all(|member| !member.is_wanted || changes(member));
             let is_switched = group.start == Start::WhenEnabled && (was_idle || will_idle);
-            if is_switched && let Err(errno) = kernel.switch(members[0].fd.as_fd(), on) {
+            if is_switched
+                && !group.is_detached
+                && let Err(errno) = kernel.switch(members[0].fd.as_fd(), on)
+            {
                 members
                     .iter_mut()
-                    .for_each(|member| member.lost = Some(Missing::Os(errno.raw_os_error())));
+                    .for_each(|member| member.lose(Missing::Os(errno.raw_os_error())));
             }
             let stood_still = was_idle && (is_switched || is_fresh && group.start == Start::OnExec);
-            if !stood_still {
+            if !group.is_detached && (!stood_still || members[0].latest().is_err()) {
                 read_group(kernel, members, group.read_as_group, words);
             }
-            members
-                .iter_mut()
-                .filter(|member| chosen(group, member))
-                .for_each(|member| member.is_wanted = on);
+            for member in members.iter_mut().filter(|member| chosen(group, member)) {
+                // Without a read now, there is no telling what was counted on which side.
+                if let Err(why) = member.latest() {
+                    member.lose(why);
+                }
+                member.is_wanted = on;
+            }
         });
+    }
+
+    /// Reads the groups that are counting.
+    fn read_wanted(&mut self) {
+        self.for_each_group(|kernel, group, members, words| {
+            if !group.is_detached && members.iter().any(|member| member.is_wanted) {
+                read_group(kernel, members, group.read_as_group, words);
+            }
+        });
+        self.check_cpus();
+    }
+
+    /// Gives pinned groups that have lost their counters another chance, which the kernel does not.
+    pub(crate) fn revive_evicted(&self) {
+        for group in &self.passes[self.pass].groups {
+            let leader = &self.counters[group.members.start];
+            if leader.latest() == Err(Missing::Evicted) {
+                // If this fails, the next read says so again.
+                let _ = self.kernel.switch(leader.fd.as_fd(), true);
+            }
+        }
     }
 
     /// Starts a run. A command must still be held.
@@ -208,12 +251,9 @@ impl<'m> Counters<'m> {
     /// Reads every counter, and returns what was counted since the last read. It allocates nothing.
     pub fn read(&mut self) -> &Readings {
         self.times.read(self.machine);
-        self.for_each_group(|kernel, group, members, words| {
-            if members.iter().any(|member| member.is_wanted) {
-                read_group(kernel, members, group.read_as_group, words);
-            }
-            members.iter_mut().for_each(|member| member.marks.end_interval());
-        });
+        self.read_wanted();
+        self.revive_evicted();
+        self.counters.iter_mut().for_each(|counter| counter.marks.end_interval());
         self.sum(Window::Interval)
     }
 

@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 
 use pmu_plan::{Attr, EventId, Group, Plan, RowId, Source, Tool, with_modifiers};
 use pmu_sysfs::{Machine, PmuKind};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::residency::Residency;
+use super::hotplug::Hotplug;
+use super::residency::{Residency, Witness};
 use super::times::Times;
 use super::{Absence, Counter, Counters, OpenGroup, Pass, Purpose};
 use crate::affinity::Pin;
 use crate::diagnose::Diagnosis;
 use crate::kernel::{Kernel, Site, Start};
 use crate::layout::Layout;
-use crate::negotiate::{Negotiator, Opened, Where, open_counter};
+use crate::negotiate::{Negotiator, Opened, Where, complete, open_counter};
 use crate::setup::Sites;
 use crate::sys::limits;
 use crate::{Aggregation, Caveat, Error, Missing, Readings, Setup, Target};
@@ -86,6 +87,16 @@ struct Opener<'p, 'm> {
     counters: Vec<Counter>,
     /// By cell.
     refusals: Vec<Option<Missing>>,
+    /// By cell: how many of its counters have been opened, in any pass.
+    opened: Vec<u32>,
+    hotplug: Hotplug,
+}
+
+/// Records why a cell has no value. A rejection may be forgiven later, so it hides no other cause.
+fn refuse(refusal: &mut Option<Missing>, why: Missing) {
+    if why != Missing::Rejected || refusal.is_none() {
+        *refusal = Some(why);
+    }
 }
 
 fn open_cgroups(machine: &Machine, plan: &Plan) -> Result<Cgroups, Error> {
@@ -131,9 +142,17 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             }
         }
         let layout = Layout::new(machine, plan.clone(), setup.aggregation, target, &sites)?;
-        let negotiator =
-            Negotiator::new(kernel, plan, Diagnosis::new(machine), setup.target.is_running_task());
+        let negotiator = Negotiator::new(
+            kernel,
+            plan,
+            Diagnosis::new(kernel, machine),
+            setup.target.is_running_task(),
+        );
         let refusals = vec![None; layout.cells.len()];
+        let counted = plan.events().iter().zip(&sites).filter(|(event, _)| event.attr().is_some());
+        let on_cpus = counted.flat_map(|(_, sites)| sites).filter(|site| site.task.is_none());
+        let cpus: FxHashSet<u32> = on_cpus.filter_map(|site| site.cpu).collect();
+        let hotplug = Hotplug::new(kernel, machine, &setup.target, &cpus.into_iter().collect());
         Ok(Self {
             kernel,
             machine,
@@ -141,14 +160,17 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             setup,
             negotiator,
             sites,
+            opened: vec![0; layout.cells.len()],
             layout,
             groups: Vec::new(),
             counters: Vec::new(),
             refusals,
+            hotplug,
         })
     }
 
     fn at<'c>(&self, site: Site, members: usize, cgroup: Option<&'c OwnedFd>) -> Where<'c> {
+        let inherit = self.setup.inherit && site.task.is_some();
         Where {
             site,
             cgroup: cgroup.map(AsFd::as_fd),
@@ -157,11 +179,11 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                 (_, Some(_)) => Start::OnExec,
                 _ => Start::Now,
             },
-            inherit: self.setup.inherit && site.task.is_some(),
-            // A running task may fork while its group is half open, and the kernel then refuses to
-            // read the group for as long as that child lives.
-            read_as_group: members > 1
-                && !(site.task.is_some() && self.setup.target.is_running_task()),
+            inherit,
+            // The kernel refuses to read a group while any child's copy of it is incomplete, as it
+            // is during a fork or an exit. Its members can always be read one by one.
+            read_as_group: members > 1 && !inherit,
+            has_members: members > 1,
         }
     }
 
@@ -183,15 +205,34 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
 
         // Each group is negotiated at its first site, and then opened as agreed at the others.
         let (mut agreed, mut remaining) = (Vec::new(), Vec::new());
-        for group in plan.groups().iter().filter(|group| group.pass.is_none_or(|own| own == pass)) {
+        for (index, group) in plan.groups().iter().enumerate() {
+            if group.pass.is_some_and(|own| own != pass) {
+                continue;
+            }
             // A member may be wanted at fewer sites than the rest: a per-package event, for one.
             let widest =
                 group.events.iter().map(|id| &all_sites[id.0]).max_by_key(|sites| sites.len());
-            let mut sites = widest.into_iter().flatten().copied();
+            let mut sites = widest.map_or(&[][..], Vec::as_slice).iter().copied();
             let mut parts = None;
             while let Some(site) = parts.is_none().then(|| sites.next()).flatten() {
                 let at = self.at(site, group.events.len(), cgroup_of(group));
-                parts = self.negotiator.open_group(group, at)?.map(|parts| (parts, at));
+                // An uncore unit that one package lacks is rejected there, and may exist in the next.
+                let may_be_absent = plan.pmu_of(group).kind == PmuKind::Uncore && sites.len() > 0;
+                let opened = self.negotiator.open_group(group, at)?;
+                let is_absent = may_be_absent
+                    && group
+                        .events
+                        .iter()
+                        .all(|id| self.negotiator.refusals[id.0] == Some(Missing::Rejected));
+                if is_absent {
+                    for id in &group.events {
+                        refuse(
+                            &mut self.refusals[self.layout.cell_of(self.layout.row_of[id.0], site)],
+                            Missing::Rejected,
+                        );
+                    }
+                }
+                parts = opened.filter(|_| !is_absent).map(|parts| (parts, at));
             }
             let Some((parts, at)) = parts else {
                 let why = if widest.is_some_and(Vec::is_empty) {
@@ -204,8 +245,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             };
             let first = agreed.len();
             for part in parts {
-                agreed.push((group, part.iter().map(|&(id, _)| id).collect::<Vec<_>>()));
-                self.add(group, part, at, &all_sites);
+                agreed.push((index, part.iter().map(|&(id, _)| id).collect::<Vec<_>>()));
+                self.add(index, part, at, &all_sites);
             }
             remaining
                 .extend(sites.flat_map(|site| (first..agreed.len()).map(move |part| (site, part))));
@@ -222,13 +263,17 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                 pin.move_to(cpu);
             }
             for &(site, part) in same_cpu {
-                let (group, members) = &agreed[part];
+                let (index, members) = &agreed[part];
+                let group = &plan.groups()[*index];
                 let at = self.at(site, group.events.len(), cgroup_of(group));
                 let refused = |id: EventId, why| {
-                    self.refusals[self.layout.cell_of(self.layout.row_of[id.0], site)] = Some(why)
+                    refuse(
+                        &mut self.refusals[self.layout.cell_of(self.layout.row_of[id.0], site)],
+                        why,
+                    )
                 };
                 if let Some(opened) = self.negotiator.open_again(members, at, refused)? {
-                    self.add(group, opened, at, &all_sites);
+                    self.add(*index, opened, at, &all_sites);
                 }
             }
         }
@@ -243,7 +288,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         if on_tasks { Missing::TargetGone } else { Missing::UnknownToPmu }
     }
 
-    fn add(&mut self, group: &Group, opened: Opened, at: Where<'_>, sites: &[Vec<Site>]) {
+    fn add(&mut self, planned: usize, opened: Opened, at: Where<'_>, sites: &[Vec<Site>]) {
+        let started = complete(self.kernel, &opened[0].1, at);
         let (plan, site, first) = (self.plan, at.site, self.counters.len());
         let hardware = opened.iter().map(|(id, _)| &plan[*id].pmu).find(|pmu| !pmu.is_software());
         let core_type =
@@ -251,7 +297,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         let absence = match (hardware, site, core_type) {
             (None, ..) | (_, Site { cpu: Some(_), task: Some(_) }, _) => Absence::Harmless,
             (_, Site { cpu: None, .. }, Some(core_type)) => {
-                Absence::OnHybrid { core_type, expected_share: group.share }
+                Absence::OnHybrid { core_type, expected_share: plan.groups()[planned].share }
             }
             _ => Absence::Multiplexed,
         };
@@ -264,9 +310,18 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                 },
                 false => Purpose::Passenger(event),
             };
+            if let Purpose::Count { cell, .. } = purpose {
+                self.opened[cell] += 1;
+                self.refusals[cell] = started
+                    .err()
+                    .map(|errno| Missing::Os(errno.raw_os_error()))
+                    .or(self.refusals[cell]);
+            }
             self.counters.push(Counter::new(fd, purpose));
         }
         self.groups.push(OpenGroup {
+            planned: Some(planned),
+            is_detached: false,
             members: first..self.counters.len(),
             site,
             start: at.start,
@@ -276,26 +331,50 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
     }
 
     fn open_witnesses(&mut self, tasks: &[u32]) -> Residency {
-        let (residency, witnesses) =
-            Residency::new(self.plan, tasks, self.groups.iter().map(|group| group.absence));
-        for (&task, &witness) in
-            tasks.iter().flat_map(|task| witnesses.iter().map(move |witness| (task, witness)))
-        {
-            let at = self.at(Site { cpu: witness.cpu, task: Some(task) }, 1, None);
-            // Without a witness, the time on each core type is estimated from the other counters.
-            if let Ok(fd) = open_counter(self.kernel, &witness.attr(self.plan), at, None) {
-                let members = self.counters.len()..self.counters.len() + 1;
-                self.counters.push(Counter::new(fd, Purpose::Witness(witness)));
-                self.groups.push(OpenGroup {
-                    members,
-                    site: at.site,
-                    start: at.start,
-                    read_as_group: false,
-                    absence: Absence::Harmless,
-                });
+        if !self.groups.iter().any(|group| matches!(group.absence, Absence::OnHybrid { .. })) {
+            return Residency::default();
+        }
+        let _spare = reserve_descriptors(
+            self.counters.len()
+                + tasks.len() * self.machine.online_cpus().map_or(0, |cpus| cpus.len()),
+        );
+        let (mut residency, witnesses) = Residency::new(self.plan, tasks);
+        for &task in tasks {
+            for &witness in &witnesses {
+                let at = self.at(Site { cpu: Some(witness.cpu), task: Some(task) }, 1, None);
+                match open_counter(self.kernel, &Witness::ATTR, at, None) {
+                    Ok(fd) => {
+                        self.groups.push(OpenGroup {
+                            planned: None,
+                            members: self.counters.len()..self.counters.len() + 1,
+                            site: at.site,
+                            start: at.start,
+                            read_as_group: false,
+                            absence: Absence::Harmless,
+                            is_detached: false,
+                        });
+                        self.counters.push(Counter::new(fd, Purpose::Witness(witness)));
+                    }
+                    Err(errno) => {
+                        residency.refuse_witness(task, self.negotiator.diagnosis.shortage(errno))
+                    }
+                }
             }
         }
         residency
+    }
+
+    /// Leaves out of each sum the uncore units that the driver rejects where it accepts others, which
+    /// is how it says that they do not exist.
+    fn forgive_absent_units(&mut self) {
+        for (position, cell) in self.layout.cells.iter_mut().enumerate() {
+            let is_uncore = self.plan.first_event(cell.row).pmu.kind == PmuKind::Uncore;
+            if is_uncore && self.opened[position] > 0 {
+                self.refusals[position].take_if(|why| *why == Missing::Rejected);
+                cell.absent = cell.counters.saturating_sub(self.opened[position]);
+                cell.counters -= cell.absent;
+            }
+        }
     }
 
     /// Gives each row what the kernel made of its events.
@@ -340,13 +419,14 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                 let at_sites =
                     self.sites[id.0].iter().map(|&site| self.layout.cell_of(RowId(index), site));
                 let cells = at_sites.chain(self.layout.rows[index].clone().filter(|_| is_nowhere));
-                cells.for_each(|cell| self.refusals[cell] = Some(why));
+                cells.for_each(|cell| refuse(&mut self.refusals[cell], why));
             }
         }
     }
 
     fn finish(mut self, passes: Vec<Pass>, cgroups: Cgroups) -> Counters<'m> {
         self.describe_rows();
+        self.forgive_absent_units();
         let widest = passes
             .iter()
             .flat_map(|pass| &pass.groups)
@@ -366,9 +446,11 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             pass: 0,
             counters: self.counters,
             fallbacks: self.negotiator.fallbacks,
+            starvation: vec![None; self.plan.events().len()],
+            waited: vec![0; self.refusals.len()],
             refusals: self.refusals,
             times,
-            watchdog: Default::default(),
+            hotplug: self.hotplug,
             words: vec![0; 3 + widest],
         }
     }

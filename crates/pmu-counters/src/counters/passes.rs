@@ -1,12 +1,12 @@
 //! Running again: on another command, and with the next of the plan's passes.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 
-use pmu_plan::RowId;
+use pmu_plan::{Attr, EventId, RowId};
 
-use super::residency::Residency;
+use super::residency::{Residency, Witness};
 use super::{Counter, Counters, OpenGroup, Purpose, Window};
-use crate::negotiate::{Where, apply_filter, open_counter};
+use crate::negotiate::{Where, apply_filter, complete, open_counter};
 use crate::{Error, Readings, Target};
 
 /// What the kernel agreed to for one pass, so that it can be opened again without asking.
@@ -51,46 +51,63 @@ impl Counters<'_> {
     }
 
     fn reopen(&mut self) -> Result<(), Error> {
-        let (plan, pass) = (&*self.layout.plan, &mut self.passes[self.pass]);
         // The old ones are closed last: when its last user goes, a tracepoint takes long to switch off.
-        let old: Vec<_> = self
-            .counters
-            .drain(..)
-            .filter(|counter| {
-                counter.purpose.event().is_some_and(|id| plan[id].tracepoint.is_some())
-            })
-            .collect();
-        pass.groups.sort_by_key(|group| group.members.start);
-        for group in &mut pass.groups {
+        let plan = &*self.layout.plan;
+        let is_tracepoint = |counter: &Counter| {
+            counter.purpose.event().is_some_and(|id| plan[id].tracepoint.is_some())
+        };
+        let old: Vec<_> = self.counters.drain(..).filter(is_tracepoint).collect();
+        let mut groups = std::mem::take(&mut self.passes[self.pass].groups);
+        groups.sort_by_key(|group| group.members.start);
+        let opened = groups.iter_mut().try_for_each(|group| {
             group.site.task =
                 group.site.task.map(|task| self.setup.target.command().unwrap_or(task));
-            for &purpose in &pass.purposes[group.members.clone()] {
-                let event = purpose.event().map(|id| (&plan[id], self.fallbacks[id.0]));
-                let attr = match purpose {
-                    Purpose::Witness(witness) => Some(witness.attr(plan)),
-                    _ => event.and_then(|(event, fallback)| Some(fallback.apply(*event.attr()?))),
-                };
-                let cgroup = event
-                    .and_then(|(event, _)| self.cgroups.get(event.cgroup.as_ref()?))
-                    .map(AsFd::as_fd);
-                let inherit = self.setup.inherit && group.site.task.is_some();
-                let at = Where {
-                    site: group.site,
-                    cgroup,
-                    start: group.start,
-                    inherit,
-                    read_as_group: group.read_as_group,
-                };
-                let leader = self.counters.get(group.members.start).map(|leader| leader.fd.as_fd());
-                let fd = open_counter(self.kernel, &attr.unwrap_or_default(), at, leader)
-                    .map_err(Error::during("reopen a counter"))?;
-                event.map(|(event, _)| apply_filter(self.kernel, event, &fd)).transpose()?;
-                self.counters.push(Counter::new(fd, purpose));
-            }
-        }
-        pass.groups.sort_by_key(|group| group.site.cpu);
+            let purposes = &self.passes[self.pass].purposes[group.members.clone()];
+            let fds = self.open_as_agreed(group, purposes)?;
+            self.counters.extend(
+                fds.into_iter().zip(purposes).map(|(fd, &purpose)| Counter::new(fd, purpose)),
+            );
+            Ok(())
+        });
+        groups.sort_by_key(|group| group.site.cpu);
+        self.passes[self.pass].groups = groups;
         drop(old);
-        Ok(())
+        opened
+    }
+
+    /// Opens a group as the kernel has taken it before.
+    pub(super) fn open_as_agreed(
+        &self,
+        group: &OpenGroup,
+        members: &[Purpose],
+    ) -> Result<Vec<OwnedFd>, Error> {
+        let plan = &*self.layout.plan;
+        let cgroup = members[0].event().and_then(|id| self.cgroups.get(plan[id].cgroup.as_ref()?));
+        let at = Where {
+            site: group.site,
+            cgroup: cgroup.map(AsFd::as_fd),
+            start: group.start,
+            inherit: self.setup.inherit && group.site.task.is_some(),
+            read_as_group: group.read_as_group,
+            has_members: members.len() > 1,
+        };
+        let mut fds: Vec<OwnedFd> = Vec::with_capacity(members.len());
+        for &purpose in members {
+            let fd =
+                open_counter(self.kernel, &self.attr_of(purpose), at, fds.first().map(AsFd::as_fd))
+                    .map_err(Error::during("reopen a counter"))?;
+            purpose.event().map(|id| apply_filter(self.kernel, &plan[id], &fd)).transpose()?;
+            fds.push(fd);
+        }
+        complete(self.kernel, &fds[0], at).map_err(Error::during("enable a counter"))?;
+        Ok(fds)
+    }
+
+    /// What a counter was opened as.
+    pub(super) fn attr_of(&self, purpose: Purpose) -> Attr {
+        let of_event =
+            |id: EventId| Some(self.fallbacks[id.0].apply(*self.layout.plan[id].attr()?));
+        purpose.event().and_then(of_event).unwrap_or(Witness::ATTR)
     }
 
     /// Completes the current pass's readings with the latest of the other passes.

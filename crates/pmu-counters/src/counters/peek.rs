@@ -1,6 +1,6 @@
 //! Looking at an interval before it ends.
 
-use super::{Counters, Window, read_group};
+use super::{Counters, Window};
 use crate::Readings;
 
 impl Counters<'_> {
@@ -9,11 +9,7 @@ impl Counters<'_> {
     pub fn peek(&mut self) -> &Readings {
         self.times.tick();
         self.times.sample(self.machine);
-        self.for_each_group(|kernel, group, members, words| {
-            if members.iter().any(|member| member.is_wanted) {
-                read_group(kernel, members, group.read_as_group, words);
-            }
-        });
+        self.read_wanted();
         self.sum(Window::Open)
     }
 }

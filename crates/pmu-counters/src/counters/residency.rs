@@ -1,106 +1,103 @@
 //! How a task's time divides between the core types of a hybrid CPU.
 //!
 //! The kernel keeps an event enabled but not running both while it waits for a counter and while its
-//! task is on another type of core. Only the first may be scaled away, so the second must be known.
+//! task is on another type of core. Only the first may be scaled away, so the second is measured: a
+//! software event that is bound to one CPU, a witness, runs exactly while the task is on that CPU.
 
 use pmu_plan::{Attr, Plan};
 
-use super::Absence;
+use crate::Missing;
 use crate::kernel::Sample;
 
-const DUMMY: u64 = 9;
-/// Counters are not switched at the same instant, so shares that are equal differ a little.
+/// Counters are not read at the same instant, so shares that are equal differ a little.
 const TOLERANCE: f64 = 0.005;
 
 /// An event that is opened only for its running time.
 #[derive(Clone, Copy)]
 pub(super) struct Witness {
     core_type: usize,
-    /// A software event on this one CPU, or else cycles on a PMU that has nothing else to count.
-    pub(super) cpu: Option<u32>,
+    pub(super) cpu: u32,
 }
 
 impl Witness {
-    pub(super) fn attr(self, plan: &Plan) -> Attr {
-        let mut attr = match self.cpu {
-            Some(_) => Attr::new(Attr::SOFTWARE, DUMMY),
-            None => Attr::new(
-                Attr::HARDWARE,
-                u64::from(plan.core_types()[self.core_type].type_id) << 32,
-            ),
-        };
-        (attr.exclude.kernel, attr.exclude.hv) = (true, true);
+    pub(super) const ATTR: Attr = {
+        let mut attr = Attr::DUMMY;
+        // Counting kernel mode takes a privilege, and the times are the same without.
+        attr.exclude.kernel = true;
         attr
-    }
+    };
 }
 
 /// What is known of one task's time on one core type, as parts of its whole time.
 #[derive(Clone, Copy, Default)]
 struct Evidence {
-    /// From the running times of its groups and the turns that they were expected to get.
-    estimate: f64,
-    /// From witnesses on each of its CPUs.
-    witnessed: Option<f64>,
+    /// The longest that any of its groups ran.
+    counted: f64,
+    /// The same, had that group got the turns that the plan expects.
+    expected: f64,
+    /// The sum of the witnesses on its CPUs.
+    witnessed: f64,
     share: f64,
+}
+
+#[derive(Clone, Default)]
+struct Task {
+    /// By core type.
+    evidence: Vec<Evidence>,
+    /// Why a witness could not be opened.
+    refusal: Option<Missing>,
+    /// Why the shares of this window are unknown.
+    doubt: Option<Missing>,
 }
 
 #[derive(Default)]
 pub(super) struct Residency {
-    tasks: Vec<u32>,
-    /// By core type.
-    is_multiplexed: Vec<bool>,
-    /// By task, and then by core type.
-    evidence: Vec<Evidence>,
+    ids: Vec<u32>,
+    tasks: Vec<Task>,
+    /// The core type that has no witnesses, and gets the time that the others leave.
+    unwatched: usize,
 }
 
 impl Residency {
-    /// Also returns the witnesses that each task needs, beside groups with these absences.
-    pub(super) fn new(
-        plan: &Plan,
-        tasks: &[u32],
-        groups: impl Iterator<Item = Absence>,
-    ) -> (Self, Vec<Witness>) {
+    /// Also returns the witnesses that each task needs.
+    pub(super) fn new(plan: &Plan, tasks: &[u32]) -> (Self, Vec<Witness>) {
         let types = plan.core_types();
-        let (mut is_used, mut is_multiplexed) =
-            (vec![false; types.len()], vec![false; types.len()]);
-        for absence in groups {
-            if let Absence::OnHybrid { core_type, expected_share } = absence {
-                is_used[core_type] = true;
-                is_multiplexed[core_type] |= expected_share < 1.0;
-            }
-        }
-        if !is_used.contains(&true) {
-            return Default::default();
-        }
-        let unused = (0..types.len()).filter(|&core_type| !is_used[core_type]);
-        let mut witnesses: Vec<_> =
-            unused.map(|core_type| Witness { core_type, cpu: None }).collect();
-        // One multiplexed type gets the time that the others leave. Each further one needs watching.
         let cpus = |core_type: usize| types[core_type].cpus.iter().flat_map(|cpus| cpus.iter());
-        let mut watched: Vec<_> =
-            (0..types.len()).filter(|&core_type| is_multiplexed[core_type]).collect();
-        watched.sort_by_key(|&core_type| cpus(core_type).count());
-        watched.pop();
-        witnesses.extend(watched.into_iter().flat_map(|core_type| {
-            cpus(core_type).map(move |cpu| Witness { core_type, cpu: Some(cpu) })
-        }));
-        let evidence = vec![Evidence::default(); tasks.len() * types.len()];
-        (Self { tasks: tasks.to_vec(), is_multiplexed, evidence }, witnesses)
+        let unwatched =
+            (0..types.len()).max_by_key(|&core_type| cpus(core_type).count()).unwrap_or(0);
+        let watched = (0..types.len()).filter(|&core_type| core_type != unwatched);
+        let witnesses = watched
+            .flat_map(|core_type| cpus(core_type).map(move |cpu| Witness { core_type, cpu }));
+        let blank = Task { evidence: vec![Evidence::default(); types.len()], ..Task::default() };
+        (
+            Self { ids: tasks.to_vec(), tasks: vec![blank; tasks.len()], unwatched },
+            witnesses.collect(),
+        )
     }
 
     pub(super) fn is_needed(&self) -> bool {
-        !self.evidence.is_empty()
-    }
-
-    pub(super) fn clear(&mut self) {
-        self.evidence.fill(Evidence::default());
+        !self.tasks.is_empty()
     }
 
     /// A command is the only task, whatever its id is in this run.
-    fn position(&self, task: Option<u32>, core_type: usize) -> usize {
-        task.and_then(|task| self.tasks.binary_search(&task).ok()).unwrap_or(0)
-            * self.is_multiplexed.len()
-            + core_type
+    fn position(&self, task: Option<u32>) -> usize {
+        task.and_then(|task| self.ids.binary_search(&task).ok()).unwrap_or(0)
+    }
+
+    fn task(&mut self, task: Option<u32>) -> &mut Task {
+        let position = self.position(task);
+        &mut self.tasks[position]
+    }
+
+    pub(super) fn refuse_witness(&mut self, task: u32, why: Missing) {
+        self.task(Some(task)).refusal = Some(why);
+    }
+
+    pub(super) fn clear(&mut self) {
+        for task in &mut self.tasks {
+            task.evidence.fill(Evidence::default());
+            task.doubt = task.refusal;
+        }
     }
 
     pub(super) fn observe(
@@ -110,63 +107,65 @@ impl Residency {
         expected_share: f64,
         times: Sample,
     ) {
-        let position = self.position(task, core_type);
-        let estimate = &mut self.evidence[position].estimate;
-        *estimate =
-            estimate.max(part(times) / if expected_share > 0.0 { expected_share } else { 1.0 });
-    }
-
-    pub(super) fn observe_witness(&mut self, task: Option<u32>, witness: Witness, times: Sample) {
-        let position = self.position(task, witness.core_type);
-        match witness.cpu {
-            Some(_) => *self.evidence[position].witnessed.get_or_insert(0.0) += part(times),
-            None => self.observe(task, witness.core_type, 1.0, times),
+        let evidence = &mut self.task(task).evidence[core_type];
+        evidence.counted = evidence.counted.max(part(times));
+        if expected_share > 0.0 {
+            evidence.expected = evidence.expected.max(part(times) / expected_share).min(1.0);
         }
     }
 
+    pub(super) fn observe_witness(
+        &mut self,
+        task: Option<u32>,
+        witness: Witness,
+        times: Result<Sample, Missing>,
+    ) {
+        let task = self.task(task);
+        match times {
+            Ok(times) => task.evidence[witness.core_type].witnessed += part(times),
+            Err(why) => task.doubt = Some(why),
+        }
+    }
+
+    /// Works out the shares from what has been observed.
     pub(super) fn settle(&mut self) {
-        for task in self.evidence.chunks_mut(self.is_multiplexed.len()) {
-            let known = |evidence: &Evidence, is_multiplexed: bool| {
-                // A task cannot be on some CPUs for longer than it ran.
-                evidence
-                    .witnessed
-                    .filter(|&part| part <= 1.0 + TOLERANCE)
-                    .or((!is_multiplexed).then_some(evidence.estimate))
-            };
-            let (mut accounted, mut estimated) = (0.0, 0.0);
-            for (evidence, &is_multiplexed) in task.iter().zip(&self.is_multiplexed) {
-                match known(evidence, is_multiplexed) {
-                    Some(part) => accounted += part,
-                    None => estimated += evidence.estimate,
-                }
-            }
-            // Time that nothing explains was lost to somebody else's events.
-            let stretch =
-                if estimated == 0.0 && accounted > 0.0 && !self.is_multiplexed.contains(&true) {
-                    1.0 / accounted
-                } else {
-                    1.0
+        for task in &mut self.tasks {
+            let sum = |field: fn(&Evidence) -> f64| task.evidence.iter().map(field).sum::<f64>();
+            let (counted, expected, witnessed) =
+                (sum(|own| own.counted), sum(|own| own.expected), sum(|own| own.witnessed));
+            // Groups that ran all of the time between them need no witness.
+            let is_proven = counted >= 1.0 - TOLERANCE;
+            let is_blind = task.doubt.is_some();
+            task.doubt = task.doubt.filter(|_| !is_proven);
+            for (core_type, own) in task.evidence.iter_mut().enumerate() {
+                let share = match () {
+                    () if is_blind || is_proven && own.counted > 0.0 => 0.0,
+                    // An emulated kernel may ignore a witness's CPU. Then only the plan is left to go by.
+                    () if witnessed > 1.5 => own.expected / expected.max(1.0),
+                    () if core_type != self.unwatched => own.witnessed,
+                    () if own.counted == 0.0 && witnessed >= 1.0 - TOLERANCE => 0.0,
+                    () => 1.0 - witnessed,
                 };
-            let (left, unknown) = (
-                (1.0 - accounted).max(0.0),
-                self.is_multiplexed.iter().filter(|&&is| is).count() as f64,
-            );
-            for (evidence, &is_multiplexed) in task.iter_mut().zip(&self.is_multiplexed) {
-                evidence.share = match known(evidence, is_multiplexed) {
-                    Some(_) if accounted == 0.0 && estimated == 0.0 && unknown == 0.0 => 1.0,
-                    Some(part) => part * stretch,
-                    None if estimated > 0.0 => left * evidence.estimate / estimated,
-                    None => left / unknown,
-                };
+                own.share = share.max(own.counted);
             }
         }
     }
 
     /// `times` with only the task's time on `core_type` as enabled.
-    pub(super) fn correct(&self, task: Option<u32>, core_type: usize, times: Sample) -> Sample {
-        let enabled = times.enabled as f64 * self.evidence[self.position(task, core_type)].share;
+    pub(super) fn correct(
+        &self,
+        task: Option<u32>,
+        core_type: usize,
+        times: Sample,
+    ) -> Result<Sample, Missing> {
+        let task = &self.tasks[self.position(task)];
+        task.doubt.filter(|_| times.enabled > 0).map_or(Ok(()), Err)?;
+        let enabled = times.enabled as f64 * task.evidence[core_type].share;
         let is_whole = times.running as f64 >= enabled * (1.0 - TOLERANCE);
-        Sample { enabled: if is_whole { times.running } else { enabled.round() as u64 }, ..times }
+        Ok(Sample {
+            enabled: if is_whole { times.running } else { enabled.round() as u64 },
+            ..times
+        })
     }
 }
 

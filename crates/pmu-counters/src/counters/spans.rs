@@ -34,8 +34,8 @@ impl<'m> Counters<'m> {
         &self.layout
     }
 
-    pub(crate) fn add_caveat(&mut self, caveat: Caveat, row: RowId) {
-        Arc::make_mut(&mut self.layout).caveats.push((caveat, Some(row)));
+    pub(crate) fn add_caveat(&mut self, caveat: Caveat, row: Option<RowId>) {
+        Arc::make_mut(&mut self.layout).caveats.push((caveat, row));
         self.readings = Readings::new(self.layout.clone());
     }
 
@@ -57,8 +57,8 @@ impl<'m> Counters<'m> {
 
     /// What the counter at a position was opened as, unless it is there only for its times.
     pub(crate) fn attr(&self, position: usize) -> Option<Attr> {
-        let event = self.counters[position].purpose.event()?;
-        Some(self.fallbacks[event.0].apply(*self.layout.plan[event].attr()?))
+        let purpose = self.counters[position].purpose;
+        purpose.event().map(|_| self.attr_of(purpose))
     }
 
     /// Reads one of the [`open_groups`](Self::open_groups) into its counters' positions in `samples`.
@@ -66,8 +66,8 @@ impl<'m> Counters<'m> {
         let group = &self.passes[self.pass].groups[group];
         let members = &mut self.counters[group.members.clone()];
         read_group(self.kernel, members, group.read_as_group, &mut self.words);
-        for (member, sample) in members.iter_mut().zip(&mut samples[group.members.clone()]) {
-            *sample = member.lost.take().map_or(Ok(member.raw), Err);
+        for (member, sample) in members.iter().zip(&mut samples[group.members.clone()]) {
+            *sample = member.latest();
         }
     }
 
@@ -77,12 +77,9 @@ impl<'m> Counters<'m> {
         bounds: impl Iterator<Item = Result<(Sample, Sample), Missing>>,
     ) -> &[Count] {
         for (counter, bounds) in self.counters.iter_mut().zip(bounds) {
-            let marks = &mut counter.marks;
-            (marks.read_before, marks.last_read) = bounds.unwrap_or_default();
-            (counter.raw, counter.lost) = (marks.last_read, bounds.err());
+            counter.set_interval(bounds);
         }
         self.sum_counts(Window::Interval);
-        self.counters.iter_mut().for_each(|counter| counter.lost = None);
         &self.readings.counts
     }
 }

@@ -19,6 +19,7 @@ impl Counters<'_> {
             (count.value, count.enabled, count.running, count.residency) =
                 (refusal.map_or(Ok(0.0), Err), 0, 0, 0.0);
         }
+        self.waited.fill(0);
         self.find_residency(window);
         self.add_counters(window);
         for (cell, nanoseconds) in self.times.cpu_times(window) {
@@ -50,7 +51,7 @@ impl Counters<'_> {
                         group.site.task,
                         core_type,
                         expected_share,
-                        leader.over(window),
+                        leader.over(window).unwrap_or_default(),
                     );
                 }
                 _ => {}
@@ -66,20 +67,24 @@ impl Counters<'_> {
         for group in groups.iter() {
             for counter in &self.counters[group.members.clone()] {
                 let Purpose::Count { cell, is_level, .. } = counter.purpose else { continue };
-                let (count, raw) = (&mut self.readings.counts[cell], counter.over(window));
-                let sample = match group.absence {
-                    Absence::Multiplexed => raw,
-                    Absence::Harmless => Sample { enabled: raw.running, ..raw },
+                let count = &mut self.readings.counts[cell];
+                let both = counter.over(window).and_then(|raw| match group.absence {
+                    Absence::Multiplexed => Ok((raw, raw)),
+                    Absence::Harmless => Ok((raw, Sample { enabled: raw.running, ..raw })),
                     Absence::OnHybrid { core_type, .. } => {
-                        residency.correct(group.site.task, core_type, raw)
+                        Ok((raw, residency.correct(group.site.task, core_type, raw)?))
                     }
-                };
+                });
+                let (raw, sample) = both.unwrap_or_default();
+                if sample.running == 0 && self.setup.scale && !is_level {
+                    self.waited[cell] = self.waited[cell].saturating_add(sample.enabled);
+                }
                 let value = match () {
                     () if is_level => counter.raw.value,
                     () if self.setup.scale => sample.scaled(),
                     () => sample.value,
                 };
-                count.value = counter.lost.map_or(count.value, Err).map(|sum| sum + value as f64);
+                count.value = count.value.and_then(|sum| both.map(|_| sum + value as f64));
                 count.enabled = count.enabled.saturating_add(sample.enabled);
                 count.running = count.running.saturating_add(sample.running);
                 count.residency += if matches!(group.absence, Absence::Harmless) {
@@ -92,19 +97,22 @@ impl Counters<'_> {
     }
 
     fn finish_counts(&mut self, window: Window) {
-        let (plan, duration) = (&*self.layout.plan, self.times.duration(window));
+        let (layout, duration) = (self.layout.clone(), self.times.duration(window));
+        let plan = &*layout.plan;
         let usage = self.times.usage.filter(|_| window == Window::Run);
         let on_cpus = matches!(self.setup.target, Target::Cpus(_));
-        let all_wanted = on_cpus && self.counters.iter().all(|counter| counter.is_wanted);
-        let watchdog = || {
-            *self.watchdog.get_or_init(|| {
-                self.machine.kernel_setting("nmi_watchdog").is_some_and(|on| on != 0)
-            })
-        };
-        for (row, cells) in plan.rows().iter().zip(&self.layout.rows) {
+        let all_wanted =
+            on_cpus && self.counters.windows(2).all(|pair| pair[0].is_wanted == pair[1].is_wanted);
+        for (row, cells) in plan.rows().iter().zip(&layout.rows) {
             let (source, in_usage) =
                 (plan[row.events[0]].source, self.fallbacks[row.events[0].0].in_usage);
-            for count in &mut self.readings.counts[cells.clone()] {
+            for cell in cells.clone() {
+                let is_starved = |count: &crate::Count| {
+                    count.value == Ok(0.0) && count.running == 0 && count.enabled > 0
+                };
+                let starvation = is_starved(&self.readings.counts[cell])
+                    .then(|| self.starvation_of(row.events[0]));
+                let count = &mut self.readings.counts[cell];
                 // Time passes on a CPU even while it is idle.
                 let is_cut_off = plan[row.events[0]].cgroup.is_none() && all_wanted;
                 let task_time = std::mem::replace(&mut count.residency, 1.0);
@@ -124,20 +132,25 @@ impl Counters<'_> {
                             (Err(Missing::UnknownToPmu), 0, 0);
                     }
                     (Source::Kernel(_), _) if count.running > 0 => {
-                        count.residency = count.enabled as f64 / task_time.max(1.0)
+                        count.residency = count.enabled as f64 / task_time.max(1.0);
+                        // A counter that never had its turn is estimated from those that did.
+                        let seen = count.enabled.saturating_sub(self.waited[cell]).max(1);
+                        if self.waited[cell] > 0 {
+                            count.value = count
+                                .value
+                                .map(|sum| (sum * count.enabled as f64 / seen as f64).round());
+                        }
                     }
                     // Some kernels count for a cgroup without keeping its times.
                     (Source::Kernel(_), _) if count.value != Ok(0.0) => count.enabled = 0,
                     (Source::Kernel(_), _) => {
                         count.residency = 0.0;
-                        count.value = Err(match () {
-                            () if count.enabled > 0 => {
-                                Missing::NeverScheduled { watchdog: watchdog() }
-                            }
-                            () if task_time > 0.0 => Missing::OtherCoreType,
-                            () if duration.is_zero() => Missing::Disabled,
-                            () if is_cut_off => Missing::CpuOffline,
-                            () => Missing::Idle,
+                        count.value = Err(match starvation {
+                            Some(cause) => Missing::NeverScheduled { cause },
+                            None if task_time > 0.0 => Missing::OtherCoreType,
+                            None if duration.is_zero() => Missing::Disabled,
+                            None if is_cut_off => Missing::CpuOffline,
+                            None => Missing::Idle,
                         });
                     }
                     // As in perf, what is not a counter has run for one read.

@@ -215,7 +215,7 @@ mod tests {
     use super::*;
     use crate::{Meter, NoValue};
 
-    const WAITED: Missing = Missing::NeverScheduled { watchdog: false };
+    const WAITED: Missing = Missing::NeverScheduled { cause: crate::Starvation::NoTurn };
 
     fn region(event: &str, value: Result<f64, Missing>, enabled: u64, running: u64) -> Counts {
         let mut counts = Meter::events(event).unwrap().overhead().unwrap();

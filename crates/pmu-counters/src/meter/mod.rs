@@ -229,6 +229,9 @@ impl Meter {
         {
             self.learn_overhead(key)?;
         }
+        if is_alone {
+            self.reader.counters().revive_evicted();
+        }
         let overhead = key.and_then(|key| self.overheads.as_ref()?.get(key));
         self.recent.swap(0, 1);
         self.reader.tally(region.span(), overhead.unwrap_or_default(), self.recent[0].counts_mut());

@@ -63,7 +63,7 @@ impl Uncounted {
                     let is_switches =
                         (attr.kind, attr.code()) == (Attr::SOFTWARE, CONTEXT_SWITCHES);
                     if is_switches && event.cpus.is_none() && whose.is_some() {
-                        counters.add_caveat(Caveat::FromUsage, row);
+                        counters.add_caveat(Caveat::FromUsage, Some(row));
                         Origin::Usage(|usage| usage.context_switches.into())
                     } else {
                         Origin::Nowhere(why)

@@ -12,7 +12,7 @@ use super::watch::Watch;
 use super::{Control, Delay, Observer, Timing};
 use crate::command::GRACE;
 use crate::sys::{Signal, is_ignored};
-use crate::{Child, Counters, Error, Exit, Held, Signals, Target};
+use crate::{Child, Counters, CpuChanges, Error, Exit, Held, Signals, Target};
 
 /// How often to look at what cannot be waited for. The kernel keeps CPU times no finer.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
@@ -26,6 +26,7 @@ pub(super) struct Run<'r, 'm> {
     observer: &'r mut dyn Observer,
     child: Option<Child>,
     watch: Option<Watch>,
+    cpu_changes: Option<CpuChanges>,
     /// When counting started, or will.
     origin: Instant,
     intervals_left: u64,
@@ -66,6 +67,7 @@ impl<'r, 'm> Run<'r, 'm> {
             observer,
             child,
             watch,
+            cpu_changes: None,
             origin,
             intervals_left,
             enable_at,
@@ -84,6 +86,8 @@ impl<'r, 'm> Run<'r, 'm> {
         target: &Target,
     ) -> Result<(Option<Exit>, Option<i32>), Error> {
         self.watch = command.is_none().then(|| Watch::new(target)).flatten();
+        // Listening starts before counting does, so that no change falls in between.
+        self.cpu_changes = self.counters.counts_cpus().then(CpuChanges::listen).flatten();
         match self.timing.delay {
             Delay::None => self.counters.start(),
             _ => self.observer.announce("Events disabled"),
@@ -95,7 +99,10 @@ impl<'r, 'm> Run<'r, 'm> {
         self.child = command.map(Held::release);
         let mut exit = None;
         while !self.is_over && exit.is_none() {
-            let (signalled, ordered) = self.sleep()?;
+            let [signalled, ordered, _, cpus_changed] = self.sleep()?;
+            if cpus_changed && self.cpu_changes.as_ref().is_some_and(CpuChanges::has_news) {
+                self.counters.follow_cpus();
+            }
             if signalled {
                 while let Some(signal) = self.signals.take() {
                     self.interrupt(signal);
@@ -125,8 +132,9 @@ impl<'r, 'm> Run<'r, 'm> {
         self.timeout_at = self.timing.timeout.and_then(|timeout| self.origin.checked_add(timeout));
     }
 
-    /// Waits for the next deadline or event, and says whether signals and whether orders have come.
-    fn sleep(&self) -> Result<(bool, bool), Error> {
+    /// Waits for the next deadline or event, and says which have come: signals, orders, the exit of a
+    /// target, and changes of CPUs.
+    fn sleep(&self) -> Result<[bool; 4], Error> {
         let must_look = self.counters.needs_sampling()
             || self.watch.as_ref().is_some_and(|watch| watch.fd().is_none());
         let deadline = [self.enable_at, self.tick_at, self.timeout_at, self.kill_at]
@@ -144,14 +152,14 @@ impl<'r, 'm> Run<'r, 'm> {
             Some(signals),
             self.control.as_ref().map(Control::fd),
             self.watch.as_ref().and_then(Watch::fd),
+            self.cpu_changes.as_ref().map(AsFd::as_fd),
         ];
         let mut waits =
             sources.map(|fd| PollFd::from_borrowed_fd(fd.unwrap_or(signals), PollFlags::IN));
         match poll(&mut waits, timeout.as_ref()) {
-            Ok(_) | Err(Errno::INTR) => Ok((
-                !waits[0].revents().is_empty(),
-                self.control.is_some() && !waits[1].revents().is_empty(),
-            )),
+            Ok(_) | Err(Errno::INTR) => Ok(std::array::from_fn(|at| {
+                sources[at].is_some() && !waits[at].revents().is_empty()
+            })),
             Err(errno) => Err(Error::during("wait")(errno)),
         }
     }

@@ -7,7 +7,6 @@ use rustc_hash::FxHashSet;
 
 use super::query::Filter;
 use super::{Category, EventClass, Inventory, Listing, OfferedEvent};
-use crate::encode::Overlay;
 use crate::error::Fault;
 use crate::generic::Generic;
 use crate::sources::{Definition, Unit};
@@ -156,7 +155,7 @@ impl<'a> Inventory<'_, 'a> {
         if !filter.takes_event(&event) {
             return Ok(());
         }
-        let encoded = sources.encode(unit, Some((definition, None)), &[], Overlay::Replace);
+        let encoded = sources.encode(unit, Some((definition, None)), &[]);
         let needs_value = |fault: &Fault| matches!(fault.0.0, EventErrorKind::MissingParameter(_));
         if !encoded.as_ref().is_err_and(needs_value) && listing.usable(encoded)?.is_none() {
             return Ok(());

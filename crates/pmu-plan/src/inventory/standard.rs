@@ -7,7 +7,6 @@ use pmu_expr::Literal;
 use super::events::terms_of;
 use super::query::Filter;
 use super::{Category, EventClass, Inventory, Listing, OfferedEvent};
-use crate::encode::Overlay;
 use crate::generic::{self, Generic, HARDWARE, Named, SOFTWARE, TOOLS};
 use crate::sources::Unit;
 use crate::{Attr, Error, Request, Source};
@@ -148,12 +147,8 @@ impl<'a> Inventory<'_, 'a> {
             let Some(definition) = listing.usable(sources.lookup(core, &event.name))? else {
                 continue;
             };
-            let encoded = listing.usable(sources.encode(
-                core,
-                Some((definition, Some(generic))),
-                &[],
-                Overlay::Replace,
-            ))?;
+            let encoded =
+                listing.usable(sources.encode(core, Some((definition, Some(generic))), &[]))?;
             let is_refused = |attr| {
                 !definition.exists() && self.planner.probe.is_some_and(|probe| probe.lacks(attr))
             };

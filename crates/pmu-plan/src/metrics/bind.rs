@@ -9,11 +9,10 @@ use pmu_sysfs::{CpuSet, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::books::{Answers, Chapter, Role, Text, Wanted};
-use crate::encode::Overlay;
 use crate::generic::Generic;
 use crate::resolve::Resolver;
 use crate::series::Series;
-use crate::{Attr, Error, EventErrorKind, Plan, PmuInfo, Probe, Unavailable};
+use crate::{Attr, Error, EventErrorKind, Plan, PmuInfo, Unavailable};
 
 /// Far more than any machine has chips, or cores on a chip.
 const MAX_INSTANCES: u32 = 4096;
@@ -78,7 +77,6 @@ pub(super) struct Bound<'s> {
 
 pub(super) struct Binder<'s, 'a> {
     resolver: Resolver<'s, 'a>,
-    probe: Option<&'s dyn Probe>,
     pub(super) pool: Pool,
     /// For the chapter at hand.
     resolved: FxHashMap<Modifiers, FxHashMap<String, Vec<SeriesId>>>,
@@ -89,10 +87,10 @@ pub(super) struct Binder<'s, 'a> {
 }
 
 impl<'s, 'a> Binder<'s, 'a> {
-    pub(super) fn new(resolver: Resolver<'s, 'a>, probe: Option<&'s dyn Probe>) -> Self {
+    pub(super) fn new(resolver: Resolver<'s, 'a>) -> Self {
         let (pool, resolved, lacking, events, terms) = Default::default();
         let resolver = Resolver { for_metric: true, ..resolver };
-        Self { resolver, probe, pool, resolved, lacking, events, terms }
+        Self { resolver, pool, resolved, lacking, events, terms }
     }
 
     pub(super) fn bind(&mut self, chapters: Vec<Chapter<'s, 'a>>) -> Result<Vec<Bound<'s>>, Error> {
@@ -100,8 +98,6 @@ impl<'s, 'a> Binder<'s, 'a> {
         let whole_machine = self.resolver;
         for chapter in chapters.iter().filter(|chapter| !chapter.wanted.is_empty()) {
             self.resolver.core = chapter.core.or(whole_machine.core);
-            self.resolver.overlay =
-                if chapter.book.own.is_empty() { Overlay::Add } else { Overlay::Replace };
             self.resolved.clear();
             let mut answers =
                 Answers { resolver: self.resolver, book: &chapter.book, damage: None };
@@ -152,7 +148,7 @@ impl<'s, 'a> Binder<'s, 'a> {
             formula: formula.to_owned(),
             cause: Box::new(cause),
         };
-        let program = match compiler.compile(answers, text.formula, index) {
+        let program = match compiler.compile(answers, &self.resolver.adapted(text.formula), index) {
             Err(CompileError::UnavailableLiteral(_)) if role.is_optional() => return Ok(None),
             // The constant becomes an input without a value, so that the metric can say why it has none.
             Err(CompileError::UnavailableLiteral(literal)) => {
@@ -211,6 +207,10 @@ impl<'s, 'a> Binder<'s, 'a> {
                     if has_no_pmu { Unavailable::NoCorePmu } else { Unavailable::NoSuchEvent };
                 vec![Series::single(event, self.resolver.constant(None, cause))]
             }
+            // Nobody named these events, so one odd file costs only the metrics that need it.
+            Err(Error::Event(_) | Error::Machine(_)) if self.resolver.request.is_default() => {
+                vec![Series::single(event, self.resolver.constant(None, Unavailable::Unreadable))]
+            }
             resolved => resolved?,
         };
         self.events += series.iter().map(|series| series.events.len()).sum::<usize>();
@@ -253,7 +253,8 @@ impl<'s, 'a> Binder<'s, 'a> {
         let series = &self.pool.series[id];
         let event = &series.events[0];
         let Some(attr) = event.attr().filter(|_| role.is_optional()) else {
-            return series.unavailable().is_some();
+            // An unreadable event keeps its row, which says so.
+            return series.unavailable().is_some_and(|why| why != Unavailable::Unreadable);
         };
         let has_no_pmu =
             || self.resolver.sources.cores().is_ok_and(|cores| cores[0].sysfs.is_none());
@@ -261,10 +262,10 @@ impl<'s, 'a> Binder<'s, 'a> {
             // Its row is how the default view says that there is no PMU.
             Some(Generic::CYCLES) if matches!(role, Role::Default(_)) => false,
             _ if event.is_doubtful || event.pmu.kind == PmuKind::Core && has_no_pmu() => true,
-            _ if matches!(attr.kind, Attr::HARDWARE | Attr::CACHE) => *self
+            _ if attr.is_generic() => *self
                 .lacking
                 .entry(id)
-                .or_insert_with(|| self.probe.is_some_and(|probe| probe.lacks(attr))),
+                .or_insert_with(|| self.resolver.probe.is_some_and(|probe| probe.lacks(attr))),
             _ => false,
         }
     }

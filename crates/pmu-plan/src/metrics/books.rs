@@ -170,7 +170,7 @@ impl Environment for Answers<'_, '_, '_> {
         for table in &self.book.tables {
             match table.metric(name) {
                 Ok(Some(metric)) if metric.name() == name => {
-                    return Some(corrected(metric.expr()).into());
+                    return Some(self.resolver.adapted(corrected(metric.expr())));
                 }
                 Ok(_) => {}
                 Err(damage) => self.damage = Some(damage),

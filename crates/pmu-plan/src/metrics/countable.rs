@@ -18,7 +18,7 @@ impl<'a> Planner<'a> {
             let mut selection = Selection::new(self, resolver);
             let role = (Role::Bundle(bundle.name()), Modifiers::default());
             selection.want_entries(bundle, &[core], role, |_| true)?;
-            let bound = match Binder::new(resolver, self.probe).bind(selection.chapters) {
+            let bound = match Binder::new(resolver).bind(selection.chapters) {
                 Err(Error::Catalog(damage)) => return Err(damage.into()),
                 bound => bound.unwrap_or_default(),
             };

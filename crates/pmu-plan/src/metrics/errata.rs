@@ -1,4 +1,15 @@
-//! Vendors' formulas that are wrong on Linux.
+//! Vendors' formulas that are wrong on Linux, or that ask for more than they need.
+
+use std::borrow::Cow;
+
+use crate::encode::ANY_THREAD;
+use crate::resolve::Resolver;
+use crate::{Attr, Scope};
+
+/// The part of a core that a thread had, doubled. Without SMT the two events are equal.
+const THREAD_SHARE: &str = "1 + CPU_CLK_UNHALTED.ONE_THREAD_ACTIVE / CPU_CLK_UNHALTED.REF_XCLK";
+/// The mean of a core's two threads, which stands for one thread's own recovery cycles.
+const MEAN_RECOVERY: &str = "INT_MISC.RECOVERY_CYCLES_ANY / 2";
 
 const BOTH: &str = r"(power@energy\-pkg@ + power@energy\-ram@) / 4294967296 / duration_time";
 const PACKAGE: &str = r"power@energy\-pkg@ / 4294967296 / duration_time";
@@ -15,6 +26,24 @@ const ERRATA: [(&str, &str); 4] = [
 /// The formula to use in place of a vendor's. One that a later kernel has changed is left alone.
 pub(super) fn corrected(formula: &str) -> &str {
     ERRATA.iter().find(|(wrong, _)| *wrong == formula).map_or(formula, |(_, right)| right)
+}
+
+impl Resolver<'_, '_> {
+    /// `formula` without the SMT corrections that are needless here, or that may not be counted.
+    pub(super) fn adapted<'f>(&self, formula: &'f str) -> Cow<'f, str> {
+        let mut formula = Cow::from(formula);
+        if formula.contains(THREAD_SHARE) && self.sources.machine.smt_active() == Ok(false) {
+            formula = formula.replace(THREAD_SHARE, "2").into();
+        }
+        let core_cycles = Attr::new(Attr::RAW, ANY_THREAD | 0x3c);
+        if formula.contains(MEAN_RECOVERY)
+            && self.request.scope == Scope::Tasks
+            && self.probe.is_some_and(|probe| probe.forbids(&core_cycles))
+        {
+            formula = formula.replace(MEAN_RECOVERY, "INT_MISC.RECOVERY_CYCLES").into();
+        }
+        formula
+    }
 }
 
 #[test]

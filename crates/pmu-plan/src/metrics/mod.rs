@@ -39,7 +39,7 @@ pub(crate) fn add<'a>(
     }
     selection.expressions(&request.expressions)?;
 
-    let mut binder = Binder::new(resolver, planner.probe);
+    let mut binder = Binder::new(resolver);
     let metrics = binder.bind(selection.chapters)?;
     for name in &request.bundles {
         let mut bound = metrics.iter().filter_map(|metric| metric.role.bundle());
@@ -53,7 +53,7 @@ pub(crate) fn add<'a>(
     }
 
     let first_row = plan.rows.len();
-    let mut scheduler = schedule::Scheduler::new(resolver, planner.probe, binder.pool);
+    let mut scheduler = schedule::Scheduler::new(resolver, binder.pool);
     let together = if request.metric_options.merge { metrics.len().max(1) } else { 1 };
     metrics.chunks(together).try_for_each(|metrics| scheduler.add(plan, metrics))?;
     if request.is_default() {
@@ -89,7 +89,7 @@ pub(crate) fn available_bundles<'a>(
         let mut selection = Selection::new(planner, resolver);
         selection.bundle(name)?;
         let events = planner.own_events(name);
-        let metrics = Binder::new(resolver, planner.probe).bind(selection.chapters);
+        let metrics = Binder::new(resolver).bind(selection.chapters);
         if metrics.is_ok_and(|metrics| metrics.len() + events.len() > 0)
             && events.iter().all(|list| planner.encode(list).is_ok())
         {

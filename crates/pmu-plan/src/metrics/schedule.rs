@@ -4,27 +4,21 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pmu_expr::InputKind;
-use pmu_pack::{Capacity, Counter, Demand};
+use pmu_pack::{Counter, Demand};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bind::{Bound, BoundFormula, Pool, SeriesId};
 use super::books::Role;
 use crate::generic::Generic;
 use crate::hardware::Topdown;
+use crate::probe::Trial;
 use crate::resolve::Resolver;
 use crate::series::Series;
-use crate::{
-    Cohesion, Error, Formula, Metric, Placement, Plan, PmuInfo, Probe, RowId, Tool, Visibility,
-};
-
-/// Groups that need no more general counters than this run whatever others hold.
-const ALWAYS_FREE: usize = 2;
+use crate::{Cohesion, Error, Formula, Metric, Placement, Plan, RowId, Tool, Visibility};
 
 pub(super) struct Scheduler<'s, 'a> {
     resolver: Resolver<'s, 'a>,
-    probe: Option<&'s dyn Probe>,
     pool: Pool,
-    free: FxHashMap<*const PmuInfo, Option<Capacity>>,
 }
 
 /// The rows that series have been given.
@@ -37,12 +31,8 @@ struct Rows {
 }
 
 impl<'s, 'a> Scheduler<'s, 'a> {
-    pub(super) fn new(
-        resolver: Resolver<'s, 'a>,
-        probe: Option<&'s dyn Probe>,
-        pool: Pool,
-    ) -> Self {
-        Self { resolver, probe, pool, free: FxHashMap::default() }
+    pub(super) fn new(resolver: Resolver<'s, 'a>, pool: Pool) -> Self {
+        Self { resolver, pool }
     }
 
     /// Adds metrics that share their events.
@@ -172,26 +162,6 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         demands
     }
 
-    fn capacity(&mut self, family: &[SeriesId], demands: &[Demand]) -> Option<Capacity> {
-        let event = |position: usize| &self.pool.series[family[position]].events[0];
-        event(0).attr()?;
-        let may_be_general = |demand: &&Demand| {
-            matches!(demand.counter, Counter::General(_) | Counter::Either { .. })
-        };
-        let sample =
-            demands.iter().position(|demand| matches!(demand.counter, Counter::General(_)));
-        match sample
-            .filter(|_| demands.iter().filter(may_be_general).count() > ALWAYS_FREE)
-            .map(event)
-        {
-            Some(sample) => *self
-                .free
-                .entry(Arc::as_ptr(&sample.pmu))
-                .or_insert_with(|| self.resolver.free_capacity(sample, self.probe)),
-            None => self.resolver.capacity(&event(0).pmu),
-        }
-    }
-
     /// `users` has the positions of the metrics that read each series.
     fn place(
         &mut self,
@@ -201,13 +171,8 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         mut family: Vec<SeriesId>,
         rows: &mut Rows,
     ) {
-        let demands = self.demands(&mut family);
-        let Some(capacity) = self.capacity(&family, &demands) else {
-            for id in family {
-                rows.best.insert(id, (self.add_group(plan, &[id])[0], 1.0));
-            }
-            return;
-        };
+        let mut demands = self.demands(&mut family);
+        let events: Vec<_> = family.iter().map(|&id| &self.pool.series[id].events[0]).collect();
         let positions: FxHashMap<SeriesId, usize> = family.iter().copied().zip(0..).collect();
         let set_of = |metric: &Bound<'s>| {
             let request = self.resolver.request;
@@ -229,7 +194,14 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         let concerned: BTreeSet<usize> =
             family.iter().filter_map(|id| users.get(id)).flatten().copied().collect();
         let sets: Vec<_> = concerned.iter().map(|&index| set_of(&metrics[index])).collect();
-        let packing = pmu_pack::pack(capacity, &demands, &sets);
+        let trial = Trial::new(self.resolver, &events[0].pmu);
+        let packed = events[0].attr().and_then(|_| trial.pack(&events, &mut demands, &sets));
+        let Some((capacity, packing)) = packed else {
+            for id in family {
+                rows.best.insert(id, (self.add_group(plan, &[id])[0], 1.0));
+            }
+            return;
+        };
         let shares = pmu_pack::live_shares(capacity, &demands, &packing.groups);
         let mut placed = Vec::new();
         for (group, share) in packing.groups.iter().zip(shares) {

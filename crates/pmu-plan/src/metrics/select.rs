@@ -2,7 +2,6 @@
 
 use pmu_events::{Bundle, Catalog, Constraint, Metric, PmuTable};
 use pmu_format::Modifiers;
-use pmu_sysfs::Machine;
 
 use super::books::{Book, Chapter, Role, Text, Wanted, entries_for};
 use crate::resolve::Resolver;
@@ -54,10 +53,6 @@ fn select<'a>(table: PmuTable<'a>, name: &str) -> Result<Vec<Metric<'a>>, Error>
     Ok(found)
 }
 
-fn watchdog_is_on(machine: &Machine) -> bool {
-    machine.kernel_setting("nmi_watchdog").is_some_and(|on| on != 0)
-}
-
 impl<'s, 'a> Selection<'s, 'a> {
     pub(super) fn new(planner: &'s Planner<'a>, resolver: Resolver<'s, 'a>) -> Self {
         Self { planner, resolver, chapters: Vec::new(), vendor: None }
@@ -106,9 +101,11 @@ impl<'s, 'a> Selection<'s, 'a> {
         let constrained = match metric.constraint() {
             Constraint::None => false,
             Constraint::NoGroup => true,
-            Constraint::NoGroupWithNmi => watchdog_is_on(machine),
+            Constraint::NoGroupWithNmi => machine.has_nmi_watchdog(),
             Constraint::NoGroupWithSmt => machine.smt_active().unwrap_or(true),
-            Constraint::NoGroupWithThresholdAndNmi => options.thresholds && watchdog_is_on(machine),
+            Constraint::NoGroupWithThresholdAndNmi => {
+                options.thresholds && machine.has_nmi_watchdog()
+            }
         };
         !constrained && !metric.no_group_in().any(|group| group.eq_ignore_ascii_case(requested_as))
     }

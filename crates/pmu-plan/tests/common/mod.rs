@@ -12,12 +12,17 @@ pub(crate) struct Fixture {
 }
 
 impl Fixture {
-    /// The snapshot `name`, with these lines added to it.
+    /// The snapshot `name`, with these lines added to it: headers, paths from `/`, or files of PMUs.
     pub(crate) fn with(name: &str, more: &[&str]) -> Self {
         let text =
             std::fs::read_to_string(format!("../pmu-sysfs/tests/machines/{name}.machine")).unwrap();
-        let more: String =
-            more.iter().map(|line| format!("bus/event_source/devices/{line}\n")).collect();
+        let folder = |line: &str| {
+            if line.starts_with(['#', '/']) { "" } else { "bus/event_source/devices/" }
+        };
+        let more: String = more
+            .iter()
+            .map(|line| format!("{}{}\n", folder(line), line.trim_start_matches('/')))
+            .collect();
         let (snapshot, root) =
             ((text + &more).parse::<Snapshot>().unwrap(), TempDir::new().unwrap());
         Self {

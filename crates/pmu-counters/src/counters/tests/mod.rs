@@ -1,143 +1,20 @@
 //! Refusals, multiplexing and hybrid CPUs, from a scripted kernel.
 
-use std::collections::HashMap;
-use std::ffi::CStr;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::sync::{Arc, Mutex};
+mod faults;
+mod script;
 
-use pmu_events::Catalogs;
-use pmu_plan::{Attr, Planner, Request, RowId};
-use pmu_sysfs::{Machine, Snapshot};
-use rustix::io::{Errno, Result};
+use pmu_plan::{Attr, Request, RowId};
+use rustix::io::Errno;
 
-use crate::kernel::{Kernel, Open, Site};
-use crate::{Aggregation, Readings, Repeats, Setup, Target};
-
-/// Every event is enabled for this long between two reads, and counts as much if it always runs.
-const TICK: u64 = 1000;
-
-struct Entry {
-    attr: Attr,
-    site: Site,
-    members: u64,
-    as_group: bool,
-    reads: u64,
-}
-
-struct Script {
-    /// Refuses an open, given how many members its group has so far.
-    refuse: fn(&Open<'_>, u64) -> Option<Errno>,
-    /// The part of the time that a leader runs.
-    share: fn(&Attr, Site) -> f64,
-    open: Mutex<HashMap<RawFd, Entry>>,
-}
-
-impl Default for Script {
-    fn default() -> Self {
-        Self { refuse: |_, _| None, share: |_, _| 1.0, open: Mutex::default() }
-    }
-}
-
-impl Kernel for Script {
-    fn open(&self, open: &Open<'_>) -> Result<OwnedFd> {
-        let mut entries = self.open.lock().unwrap();
-        let leader = open.leader.and_then(|leader| entries.get_mut(&leader.as_raw_fd()));
-        (self.refuse)(open, leader.as_ref().map_or(0, |leader| leader.members))
-            .map_or(Ok(()), Err)?;
-        leader.into_iter().for_each(|leader| leader.members += 1);
-        let fd = OwnedFd::from(std::fs::File::open("/dev/null").unwrap());
-        entries.insert(
-            fd.as_raw_fd(),
-            Entry {
-                attr: *open.attr,
-                site: open.site,
-                members: 1,
-                as_group: open.read_as_group,
-                reads: 0,
-            },
-        );
-        Ok(fd)
-    }
-
-    fn set_filter(&self, _: BorrowedFd<'_>, _: &CStr) -> Result<()> {
-        Ok(())
-    }
-
-    fn switch(&self, _: BorrowedFd<'_>, _: bool) -> Result<()> {
-        Ok(())
-    }
-
-    fn read(&self, counter: BorrowedFd<'_>, words: &mut [u64]) -> Result<usize> {
-        let mut entries = self.open.lock().unwrap();
-        let entry = entries.get_mut(&counter.as_raw_fd()).unwrap();
-        entry.reads += 1;
-        let enabled = entry.reads * TICK;
-        let running = (enabled as f64 * (self.share)(&entry.attr, entry.site)).round() as u64;
-        let size = if entry.as_group { 3 + entry.members as usize } else { 3 };
-        words[..size].fill(running);
-        words[1] = enabled;
-        Ok(size)
-    }
-}
-
-impl Script {
-    /// Counts once on a snapshot, as a user without privileges at paranoid level 2.
-    fn count(&self, machine: &str, request: &Request, setup: Setup) -> Readings {
-        let root = tempfile::tempdir().unwrap();
-        let text =
-            std::fs::read_to_string(format!("../pmu-sysfs/tests/machines/{machine}.machine"))
-                .unwrap();
-        let text = text
-            + "proc/sys/kernel/perf_event_paranoid\t2\nproc/sys/kernel/nmi_watchdog\t1\nproc/self/status\tCapEff: 0\n";
-        let machine: Machine = text
-            .parse::<Snapshot>()
-            .unwrap()
-            .expand(root.path())
-            .unwrap()
-            .with_procfs(root.path().join("proc"));
-        let plan = Planner::new(&machine, &Catalogs::builtin()).plan(request).unwrap();
-        let mut counters = super::open::open(self, &machine, Arc::new(plan), setup).unwrap();
-        counters.start();
-        std::thread::sleep(std::time::Duration::from_micros(1));
-        counters.read().clone()
-    }
-
-    #[track_caller]
-    fn check(&self, machine: &str, events: &str, setup: Setup, expected: &[&str]) {
-        assert_eq!(lines(&self.count(machine, &Request::events(events), setup)), expected);
-    }
-}
-
-fn lines(readings: &Readings) -> Vec<String> {
-    let shown = readings
-        .counts()
-        .iter()
-        .filter(|count| readings.plan()[count.row].visibility != pmu_plan::Visibility::Hidden);
-    let line = |count: &crate::Count| {
-        let value = count.value.map_or_else(
-            |why| format!("{why:?}"),
-            |value| format!("{value} {}%", count.percent_running()),
-        );
-        format!("{} {} {value}", readings.places()[count.place], readings.name(count.row))
-            .trim()
-            .to_owned()
-    };
-    shown.map(line).collect()
-}
-
-fn on_task() -> Setup {
-    Setup::new(Target::Command(std::process::id()))
-}
-
-fn on_cpus(list: &str, aggregation: Aggregation) -> Setup {
-    Setup { aggregation, affinity: false, ..Setup::new(Target::Cpus(Some(list.parse().unwrap()))) }
-}
+use self::script::{Script, lines, on_cpus, on_task};
+use crate::kernel::Site;
+use crate::{Aggregation, Repeats, Setup};
 
 #[test]
 fn each_counter_is_scaled_by_its_own_times() {
     let script = Script {
         share: |attr, site| {
-            [0.5, 0.25, 0.0][(attr.code() + u64::from(site.cpu.unwrap())).min(2) as usize]
+            [0.5, 0.25, 0.0][(attr.code() + u64::from(site.cpu.unwrap_or(0))).min(2) as usize]
         },
         ..Script::default()
     };
@@ -145,7 +22,7 @@ fn each_counter_is_scaled_by_its_own_times() {
         "zen4",
         "r0,r2",
         on_cpus("0-1", Aggregation::Global),
-        &["r0 2000 37.5%", "r2 NeverScheduled { watchdog: true }"],
+        &["r0 2000 37.5%", "r2 NeverScheduled { cause: Watchdog }"],
     );
     script.check(
         "zen4",
@@ -336,6 +213,32 @@ fn multiplexing_on_both_core_types_is_scaled_away() {
 }
 
 #[test]
+fn multiplexing_that_the_plan_did_not_expect_is_scaled_away() {
+    // Others hold counters on the small cores, which have them for half of the time.
+    let share = |attr: &Attr, site: Site| {
+        residency(attr, site) * if attr.code() >> 32 == 10 { 0.5 } else { 1.0 }
+    };
+    let script = Script { share, ..Script::default() };
+    script.check(
+        "alderlake",
+        "cycles",
+        on_task(),
+        &["cpu_atom/cycles/ 250 50%", "cpu_core/cycles/ 750 100%"],
+    );
+    let blind = Script {
+        share,
+        refuse: |open, _| open.site.cpu.map(|_| Errno::NOMEM),
+        ..Script::default()
+    };
+    blind.check(
+        "alderlake",
+        "cycles",
+        on_task(),
+        &["cpu_atom/cycles/ Os(12)", "cpu_core/cycles/ Os(12)"],
+    );
+}
+
+#[test]
 fn repeats_give_the_mean_and_its_standard_error() {
     let run = |share| {
         Script { share, ..Script::default() }.count(
@@ -348,14 +251,4 @@ fn repeats_give_the_mean_and_its_standard_error() {
     repeats.add(&run(|_, _| 0.6));
     let count = repeats.means().counts()[0];
     assert_eq!((count.value, count.noise), (Ok(500.0), Some(20.0)));
-}
-
-#[test]
-fn a_trial_finds_the_counters_that_are_free() {
-    let script =
-        Script { refuse: |_, members| (members == 6).then_some(Errno::INVAL), ..Script::default() };
-    let events = Planner::new(&Machine::host(), &Catalogs::builtin()).encode("cs").unwrap();
-    let free =
-        |fixed| crate::probe::free_counters(&script, &events[0].pmu, fixed, &Attr::default());
-    assert_eq!((free(None), free(Some(&Attr::default()))), (Some(6), Some(5)));
 }
