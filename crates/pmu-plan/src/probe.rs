@@ -131,7 +131,7 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
         self,
         events: &[&Event],
         demands: &mut [Demand],
-        sets: &[Vec<usize>],
+        pack: &dyn Fn(Capacity, &[Demand]) -> Packing,
     ) -> Option<(Capacity, Packing)> {
         let dead_groups = |trial: Self, packing: &Packing| -> Vec<usize> {
             let fails = |group: &&Vec<usize>| trial.fails(group.iter().map(|&at| events[at]));
@@ -139,7 +139,7 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
         };
         let stated = self.resolver.capacity(self.pmu)?;
         if pmu_pack::fits(stated, demands) {
-            let packing = pmu_pack::pack(stated, demands, sets);
+            let packing = pack(stated, demands);
             if dead_groups(self, &packing).is_empty() {
                 return Some((stated, packing));
             }
@@ -148,7 +148,7 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
         self.yield_to_sibling(&mut capacity, demands);
         let mut is_measured = vec![false; demands.len()];
         loop {
-            let packing = pmu_pack::pack(capacity, demands, sets);
+            let packing = pack(capacity, demands);
             let suspects = dead_groups(trial, &packing);
             let mut has_learned = false;
             // What made one group fail would make the next packing fail with other events.

@@ -7,6 +7,7 @@ mod errata;
 mod ratios;
 mod schedule;
 mod select;
+pub(crate) mod wishes;
 
 use self::bind::Binder;
 pub(crate) use self::books::Text;

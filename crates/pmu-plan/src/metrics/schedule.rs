@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use pmu_expr::InputKind;
-use pmu_pack::{Counter, Demand};
+use pmu_pack::Demand;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bind::{Bound, BoundFormula, Pool, SeriesId};
 use super::books::Role;
+use super::wishes::{self, Wish};
 use crate::generic::Generic;
 use crate::hardware::Topdown;
 use crate::probe::Trial;
@@ -174,28 +175,31 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         let mut demands = self.demands(&mut family);
         let events: Vec<_> = family.iter().map(|&id| &self.pool.series[id].events[0]).collect();
         let positions: FxHashMap<SeriesId, usize> = family.iter().copied().zip(0..).collect();
-        let set_of = |metric: &Bound<'s>| {
-            let request = self.resolver.request;
-            let grouped = request.no_multiplex || metric.grouped && request.metric_options.group;
-            // Topdown events are shares of one whole, so they are read together even if nothing else is.
-            let stays = |&position: &usize| {
-                grouped || matches!(demands[position].counter, Counter::TopdownMetric { .. })
-            };
-            let mut set: Vec<_> = metric
-                .formula
-                .series()
-                .filter_map(|id| positions.get(&id).copied())
-                .filter(stays)
-                .collect();
-            set.sort_unstable();
-            set.dedup();
-            set
+        let request = self.resolver.request;
+        let sorted = |series: &mut dyn Iterator<Item = SeriesId>| {
+            let own = series.filter_map(|id| positions.get(&id).copied());
+            Vec::from_iter(own.collect::<BTreeSet<_>>())
+        };
+        let wish_of = |metric: &Bound<'s>| {
+            let threshold = metric.threshold.iter().filter(|_| request.metric_options.thresholds);
+            Wish {
+                inputs: sorted(&mut metric.formula.series()),
+                with_threshold: sorted(
+                    &mut threshold.flat_map(BoundFormula::series).chain(metric.formula.series()),
+                ),
+                may_group: request.no_multiplex || metric.grouped && request.metric_options.group,
+            }
         };
         let concerned: BTreeSet<usize> =
             family.iter().filter_map(|id| users.get(id)).flatten().copied().collect();
-        let sets: Vec<_> = concerned.iter().map(|&index| set_of(&metrics[index])).collect();
+        let wishes: Vec<_> = concerned.iter().map(|&index| wish_of(&metrics[index])).collect();
+        // Only vendors' metrics are measured against perf.
+        let is_strict = request.no_multiplex
+            || concerned.iter().any(|&index| metrics[index].role != Role::Named);
+        let pack =
+            |capacity, demands: &[Demand]| wishes::pack(capacity, demands, &wishes, is_strict);
         let trial = Trial::new(self.resolver, &events[0].pmu);
-        let packed = events[0].attr().and_then(|_| trial.pack(&events, &mut demands, &sets));
+        let packed = events[0].attr().and_then(|_| trial.pack(&events, &mut demands, &pack));
         let Some((capacity, packing)) = packed else {
             for id in family {
                 rows.best.insert(id, (self.add_group(plan, &[id])[0], 1.0));
