@@ -2,7 +2,7 @@
 //!
 //! A metric is truest when its inputs are counted over the same moments. But large groups rotate
 //! coarsely, which can cost every event time on the counters. perf reads a metric from loose events
-//! whenever a larger metric that cannot be grouped has all of its inputs. Such a metric is kept
+//! whenever a metric that is too large for a group has all of its inputs. Such a metric is kept
 //! together here only while events are live for longer than they would be in perf's arrangement.
 
 use pmu_pack::{Capacity, Counter, Demand, Packing, fits, live_shares};
@@ -43,11 +43,12 @@ pub(crate) fn pack(
     }
     let is_loose = |wish: &&Wish| {
         let needs: Vec<_> = wish.with_threshold.iter().map(|&at| demands[at]).collect();
-        !wish.may_group || !fits(capacity, &needs)
+        wish.may_group && !fits(capacity, &needs)
     };
     let loose: Vec<_> = wishes.iter().filter(is_loose).collect();
     let is_firm = |wish: &Wish| {
-        !loose.iter().any(|larger| holds(&larger.with_threshold, &wish.with_threshold))
+        wish.may_group
+            && !loose.iter().any(|larger| holds(&larger.with_threshold, &wish.with_threshold))
     };
     let firm: Vec<_> = wishes.iter().map(|wish| wish.set(demands, is_firm(wish))).collect();
     let live = mean_share(capacity, demands, &packing.groups);
