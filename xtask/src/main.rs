@@ -6,7 +6,6 @@ mod check_corpus;
 mod check_perf;
 mod expand;
 mod gen_events;
-mod gen_startup;
 mod import_events;
 
 use std::path::{Path, PathBuf};
@@ -23,7 +22,6 @@ enum Task {
     CheckCorpus(check_corpus::Args),
     Expand(expand::Args),
     GenEvents(gen_events::Args),
-    GenStartup(gen_startup::Args),
     ImportEvents(import_events::Args),
 }
 
@@ -34,7 +32,6 @@ fn main() -> anyhow::Result<()> {
         Task::CheckBundles(args) => check_bundles::run(&args),
         Task::CheckCorpus(args) => check_corpus::run(&args),
         Task::Expand(args) => expand::run(&args),
-        Task::GenStartup(args) => gen_startup::run(&args),
         Task::GenEvents(args) => gen_events::run(&args),
         Task::ImportEvents(args) => import_events::run(&args),
     }

@@ -1,7 +1,6 @@
 //! The subcommands.
 
 use std::ffi::{OsStr, OsString};
-use std::mem::ManuallyDrop;
 
 use anyhow::Result;
 use clap::{ArgMatches, Args, FromArgMatches};
@@ -61,11 +60,6 @@ pub(crate) fn run(mut arguments: Vec<OsString>) -> Result<u8> {
     }
     if let Some(status) = as_perf::divert(&mut arguments)? {
         return Ok(status);
-    }
-    if arguments.get(1).is_some_and(|word| word == "stat")
-        && let Some((flags, matches)) = stat::Flags::parse_usual(&arguments[1..])
-    {
-        return flags.run(&ManuallyDrop::new(matches));
     }
     let find = |name: &OsStr| SUBCOMMANDS.iter().find(|entry| name == entry.name);
     let named = arguments.get(1).and_then(|word| find(word));

@@ -57,9 +57,9 @@ fn window(text: &str) -> Result<Duration> {
 }
 
 /// Counting goes on even if the log cannot be written.
-fn log(notice: Notice) {
+fn log(signals: &Signals, notice: &Notice) {
     let cure = notice.cure().map(|cure| format!("  cure: {cure}\n")).unwrap_or_default();
-    let _ = write!(io::stderr(), "note: {notice}\n{cure}");
+    let _ = signals.write_all(io::stderr(), format!("note: {notice}\n{cure}").as_bytes());
 }
 
 impl Flags {
@@ -86,8 +86,10 @@ impl Subcommand for Flags {
         service.window = self.window.unwrap_or(service.window);
         service.textfile.clone_from(&self.textfile);
 
+        pmu_counters::raise_descriptor_limit();
         let mut exporter = self.exporter(&host, matches)?;
-        exporter.take_notices().into_iter().for_each(log);
+        let log = |notice| log(&signals, &notice);
+exporter.take_notices().into_iter().for_each(log);
         ensure!(!exporter.counts_nothing(), "none of the events can be counted");
         if exporter.awaits_cgroups() {
             writeln!(io::stderr(), "note: no cgroup matches yet")?;

@@ -15,7 +15,6 @@ extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
     let arguments =
         (0..argc as usize).map(|index| OsStr::from_bytes(word(index).to_bytes()).to_owned());
     fill_standard_descriptors();
-    fault_in_heap();
     crate::run(arguments.collect()).into()
 }
 
@@ -28,21 +27,6 @@ fn fill_standard_descriptors() {
         let null = rustix::fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
         null.ok().filter(|null| null.as_raw_fd() <= 2).map(IntoRawFd::into_raw_fd);
     }
-}
-
-/// Takes the first pages of the heap from the kernel in one call, rather than in one fault each.
-fn fault_in_heap() {
-    const PAGE: usize = 4096;
-    #[cfg(target_env = "gnu")]
-    // SAFETY: these only keep the allocator from mapping the block apart, and from giving it back.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 22);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 23);
-    }
-    let mut block = Vec::<u8>::with_capacity(26 * PAGE);
-    let start = block.as_mut_ptr().map_addr(|address| address.next_multiple_of(PAGE));
-    // SAFETY: the range lies inside the block, and the call does not change what is in it.
-    unsafe { libc::madvise(start.cast(), block.capacity() - PAGE, libc::MADV_POPULATE_WRITE) };
 }
 
 /// Whether this process has privileges that its caller lacks, as from file capabilities.

@@ -47,6 +47,19 @@ pub struct Usage {
     pub inherited_memory: u64,
 }
 
+impl Usage {
+    /// What two processes used together.
+    pub(crate) fn plus(self, other: Self) -> Self {
+        Self {
+            user: self.user + other.user,
+            system: self.system + other.system,
+            context_switches: self.context_switches + other.context_switches,
+            peak_memory: self.peak_memory.max(other.peak_memory),
+            ..self
+        }
+    }
+}
+
 /// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -89,6 +102,12 @@ impl Command {
         Self { standard, ..self }
     }
 
+    /// The name that the kernel will give the command.
+    pub(crate) fn task_name(&self) -> String {
+        let file = self.arguments[0].as_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        String::from_utf8_lossy(&file[..file.len().min(15)]).into_owned()
+    }
+
     /// Starts a process that waits, just before it becomes the command.
     pub fn hold(&self) -> Result<Held, Error> {
         self.hold_sharing(false)
@@ -107,6 +126,7 @@ impl Command {
             socket,
             program,
             is_reaped: false,
+exit: None,
             family: Vec::new(),
             _launch: launch,
         }))
@@ -138,12 +158,18 @@ pub struct Child {
     socket: UnixStream,
     program: String,
     is_reaped: bool,
+    exit: Option<Exit>,
     /// Its descendants when it was asked to stop.
     family: Vec<u32>,
     _launch: Launch,
 }
 
 impl Child {
+    /// The process id.
+    pub fn id(&self) -> u32 {
+        self.pid
+    }
+
     /// Waits for the command to exit.
     pub fn wait(mut self) -> Result<Exit, Error> {
         self.reap(true)?.ok_or(Error::Setup("the command was already waited for"))
@@ -155,6 +181,10 @@ impl Child {
     }
 
     fn reap(&mut self, block: bool) -> Result<Option<Exit>, Error> {
+        // Its id may belong to another process by now.
+        if self.is_reaped {
+            return self.exit.map(Some).ok_or(Error::Setup("waiting for the command has already failed"));
+        }
         let reaped = reap(self.pid, block).inspect_err(|_| self.is_reaped = true);
         let Some((status, total)) = reaped.map_err(Error::during("wait for the command"))? else {
             return Ok(None);
@@ -176,18 +206,30 @@ impl Child {
             peak_memory: total.peak_memory,
             inherited_memory: ours.peak_memory,
         };
-        Ok(Some(Exit { status, usage }))
+        self.exit = Some(Exit { status, usage });
+        Ok(self.exit)
     }
 
     /// Sends a signal to the command and to all that it has started, as a terminal would.
     pub fn signal(&mut self, number: i32) {
-        let roots = self.family.iter().copied().chain((!self.is_reaped).then_some(self.pid));
+        self.find_family(&[]);
+        send(&self.family, number);
+    }
+
+    /// Takes `orphans` and their descendants as the command's, and returns all that are new.
+    pub(crate) fn find_family(&mut self, orphans: &[u32]) -> Vec<u32> {
+        let known = std::mem::take(&mut self.family);
+        let roots = known.iter().chain(orphans).copied().chain((!self.is_reaped).then_some(self.pid));
         self.family = Machine::host().descendants(roots);
-        let signal = Signal::from_named_raw(number).unwrap_or(Signal::TERM);
-        for pid in self.family.iter().filter_map(|&pid| Pid::from_raw(pid.cast_signed())) {
-            // One that has just exited needs no signal.
-            let _ = kill_process(pid, signal);
-        }
+        self.family.iter().copied().filter(|pid| !known.contains(pid)).collect()
+    }
+}
+
+pub(crate) fn send(pids: &[u32], number: i32) {
+    let signal = Signal::from_named_raw(number).unwrap_or(Signal::TERM);
+    for pid in pids.iter().filter_map(|&pid| Pid::from_raw(pid.cast_signed())) {
+        // One that has just exited needs no signal.
+        let _ = kill_process(pid, signal);
     }
 }
 

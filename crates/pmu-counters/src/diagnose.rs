@@ -15,6 +15,8 @@ use crate::{Missing, probe};
 pub(crate) struct Diagnosis<'m> {
     kernel: &'m dyn Kernel,
     pub(crate) machine: &'m Machine,
+    /// How many descriptors it would take to open everything.
+    pub(crate) descriptors_needed: u64,
     paranoid: OnceCell<i64>,
     privileges: OnceCell<Privileges>,
     no_pmu: OnceCell<Missing>,
@@ -25,6 +27,7 @@ impl<'m> Diagnosis<'m> {
         Self {
             kernel,
             machine,
+descriptors_needed: 0,
             paranoid: OnceCell::new(),
             privileges: OnceCell::new(),
             no_pmu: OnceCell::new(),
@@ -94,11 +97,22 @@ impl<'m> Diagnosis<'m> {
         }
     }
 
+    /// Why even the least demanding event was refused.
+    pub(crate) fn total_refusal(&self, errno: Errno) -> Missing {
+        match errno {
+            Errno::ACCESS if self.paranoid() > 2 => Missing::Paranoid { level: self.paranoid(), needed: 2 },
+            Errno::ACCESS | Errno::PERM | Errno::NOSYS if self.privileges().seccomp => Missing::Seccomp,
+            Errno::ACCESS | Errno::PERM => Missing::Denied,
+            Errno::NOSYS => Missing::NoSystemCall,
+            _ => self.shortage(errno),
+        }
+    }
+
     /// The cause of a refusal that has nothing to do with the event.
     pub(crate) fn shortage(&self, errno: Errno) -> Missing {
         match errno {
             Errno::MFILE | Errno::NFILE => {
-                Missing::TooFewDescriptors { limit: limits::descriptors() }
+                Missing::TooFewDescriptors { limit: limits::descriptors(), needed: self.descriptors_needed }
             }
             Errno::SRCH => Missing::TargetGone,
             _ => Missing::Os(errno.raw_os_error()),

@@ -28,6 +28,14 @@ pub enum Error {
     /// A cgroup does not exist.
     #[error("there is no cgroup '{0}'")]
     NoSuchCgroup(String),
+    /// The plan's formulas were made for other CPUs or tasks than the target.
+    #[error("the metrics were planned for the scope {planned:?}, and would be wrong for this target; set the request's scope to {needed:?}")]
+    WrongScope {
+        /// The scope of the request.
+        planned: pmu_plan::Scope,
+        /// The scope of the target.
+        needed: pmu_plan::Scope,
+    },
     /// The setup contradicts itself or the plan.
     #[error("{0}")]
     Setup(&'static str),

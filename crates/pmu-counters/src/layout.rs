@@ -37,6 +37,8 @@ pub(crate) struct Layout {
     pub(crate) aggregation: Aggregation,
     /// By row, with any modifiers that the kernel made necessary.
     pub(crate) names: Vec<String>,
+    /// By metric. Only a meter needs them.
+    pub(crate) explicit_units: std::sync::OnceLock<Vec<String>>,
     pub(crate) caveats: Vec<(Caveat, Option<RowId>)>,
     /// Sorted.
     pub(crate) places: Vec<Place>,
@@ -72,6 +74,7 @@ impl Layout {
             plan,
             aggregation,
             names,
+explicit_units: Default::default(),
             caveats,
             places,
             cells,
@@ -88,6 +91,13 @@ impl Layout {
         Ok(layout)
     }
 
+    /// One count for each row, for readings that no counter stands behind.
+    pub(crate) fn unopened(machine: &Machine, plan: Arc<Plan>) -> Result<Self, Error> {
+        let target = Sites::new(machine, &crate::Setup::new(crate::Target::Threads(Vec::new())))?;
+        let sites = vec![Vec::new(); plan.events().len()];
+        Self::new(machine, plan, Aggregation::Global, &target, &sites)
+    }
+
     fn is_by_core(&self, row: RowId) -> bool {
         matches!(self.aggregation, Aggregation::Cpu | Aggregation::CpuShowingCore)
             && self.plan.first_event(row).percore
@@ -101,7 +111,11 @@ impl Layout {
     ) -> Result<(), Error> {
         let mut found: Vec<((u32, bool), Place)> = Vec::new();
         if self.aggregation == Aggregation::Thread {
-            let name = |tid| machine.thread_name(tid).unwrap_or_else(|| "unknown".to_owned());
+            let name = |tid| match &target.companion {
+                // It has this program's name until it is released.
+                Some(command) if command.first_id == tid => command.name.clone(),
+                _ => machine.thread_name(tid).unwrap_or_else(|| "unknown".to_owned()),
+            };
             found.extend(
                 target
                     .tasks

@@ -29,7 +29,7 @@ pub use meter::{
     Counts, Entry, EntryKind, Meter, MeterBuilder, MeterError, NoValue, Region, Regions, Report,
     Started, Threads,
 };
-pub use missing::{Caveat, Missing, Starvation};
+pub use missing::{Caveat, Missing, Shortfall, Starvation};
 pub use place::{Aggregation, Place};
 pub use pmu_plan::Request;
 pub use probe::Trial;
@@ -38,4 +38,4 @@ pub use repeats::{Likeness, Repeats, Spread};
 pub use session::{Control, Delay, Observer, Outcome, Session, Timing};
 pub use setup::{Setup, Target};
 pub use smi::FreezeOnSmi;
-pub use sys::{Signals, duplicate_inherited};
+pub use sys::{Signals, duplicate_inherited, raise_descriptor_limit};

@@ -30,8 +30,8 @@ pub enum Missing {
     Denied,
     #[error("the group is too large for the PMU's counters")]
     GroupTooLarge,
-    #[error("each counter needs a file descriptor, and the limit of {limit} was reached")]
-    TooFewDescriptors { limit: u64 },
+    #[error("each counter needs a file descriptor, which takes a limit of about {needed}, not {limit}")]
+    TooFewDescriptors { limit: u64, needed: u64 },
     #[error("another user has the PMU to itself")]
     Busy,
     #[error("all hardware breakpoints are in use")]
@@ -40,20 +40,32 @@ pub enum Missing {
     BadBreakpoint,
     #[error("this PMU cannot leave out a privilege level, guests or idle time")]
     CannotExclude,
+    #[error("it happens only in the kernel, so user mode alone would always read 0")]
+    KernelOnly,
     #[error("precise events can be sampled, but not counted, on this PMU")]
     Precise,
     #[error("this is measured for the machine or a task, not for a cgroup")]
     NotPerCgroup,
     #[error("the cgroup has gone, or does not take part in perf events")]
     CgroupUnusable,
+    #[error("there is no such cgroup")]
+    NoSuchCgroup,
+    #[error("this user may not open the cgroup")]
+    CgroupDenied,
     #[error("the driver rejected the event's encoding")]
     Rejected,
     #[error("the kernel said: {}", io::Error::from_raw_os_error(*.0))]
     Os(i32),
     #[error("the PMU covers none of the chosen CPUs")]
     NoCpu,
-    #[error("the target exited before it could be measured")]
+    #[error("the target had exited")]
     TargetGone,
+    #[error("the kernel dropped the counters when a set-user-ID, privileged or unreadable program was executed")]
+    DroppedAtExec,
+    #[error(transparent)]
+    Incomplete(Shortfall),
+    #[error("a region could not be measured, so the sum would be too small")]
+    Unmeasured,
     #[error("the counters were disabled the whole time")]
     Disabled,
     #[error("the target did not run in that time")]
@@ -80,6 +92,27 @@ pub enum Missing {
     NotInherited,
     #[error("only one of the combined counts has this event")]
     NotInBoth,
+}
+
+/// What a count leaves out, although all of its counters worked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum Shortfall {
+    #[error("threads kept starting while the counters were being attached, and some may not be counted")]
+    LateThreads,
+    #[error("the command left processes running, and what they did after it exited is not counted")]
+    Survivors,
+}
+
+impl Shortfall {
+    fn cure(self) -> &'static str {
+        match self {
+            Self::LateThreads => "start the program under pmu-cli, or count its cgroup with -a -G",
+            Self::Survivors => "make the command wait for them, or start them beforehand",
+        }
+    }
 }
 
 /// Why a group was enabled, and yet never on the counters.
@@ -133,7 +166,7 @@ impl Missing {
         !matches!(
             self,
             NoCpu
-                | TargetGone
+                | TargetGone | DroppedAtExec | Incomplete(_) | Unmeasured | NoSuchCgroup
                 | Disabled
                 | Idle
                 | OtherCoreType
@@ -185,14 +218,16 @@ impl Missing {
             Self::Denied => "run as root, or check the policy of SELinux or AppArmor",
             Self::GroupTooLarge => "use smaller groups, or make the group weak: {...}:W",
             Self::TooFewDescriptors { .. } => {
-                "raise the hard limit (ulimit -Hn, as root), or count fewer events"
+                "raise the limit (ulimit -n; past the hard limit, as root), or count fewer events"
             }
+            Self::DroppedAtExec => "run as the user that the program runs as, or count its CPUs with -a",
+            Self::Incomplete(shortfall) => shortfall.cure(),
             Self::Busy => "stop the other profiler",
             Self::NoBreakpointSlot => "use fewer breakpoints; most CPUs have four",
             Self::BadBreakpoint => {
                 "align the address to the length (1, 2, 4 or 8); x86 cannot watch reads alone"
             }
-            Self::CannotExclude => "drop the event's modifiers",
+            Self::CannotExclude | Self::KernelOnly => "drop the event's modifiers",
             Self::Precise => "drop the p modifier",
             Self::CgroupUnusable => "enable any controller in its parent's cgroup.subtree_control",
             Self::NeverScheduled { cause } => cause.cure(),
@@ -212,7 +247,7 @@ impl Missing {
 pub enum Caveat {
     #[error("only user mode is counted, because kernel.perf_event_paranoid is {level}")]
     UserOnly { level: i64 },
-    #[error("this comes from resource usage, because only user mode may be counted")]
+    #[error("this comes from resource usage, because only user mode is counted")]
     FromUsage,
     #[error(
         "this counts the whole machine, not only the target, because its PMU is shared by many CPUs"
@@ -220,8 +255,12 @@ pub enum Caveat {
     MachineWide,
     #[error("despite its name, this counts the last-level cache, like LLC")]
     NotLevelTwo,
-    #[error("{0} threads started while the counters were being attached, and may not be counted")]
-    LateThreads(usize),
+    #[error(transparent)]
+    Incomplete(Shortfall),
+    #[error("the run lasted until the processes that the command left behind had exited too")]
+    WaitedForOrphans,
+    #[error("there is no running process or thread {0}, so only the others are counted")]
+    AbsentTask(u32),
     #[error("{} went offline; a CPU is counted up to then, and again once it is back", cpus(*first, *count))]
     CpusWentOffline { first: u32, count: usize },
     #[error("CPU {0} came online after counting began, and has no row")]
@@ -238,6 +277,10 @@ fn cpus(first: u32, count: usize) -> String {
 impl Caveat {
     /// What to do about it, if anything can be done.
     pub fn cure(self) -> Option<String> {
-        matches!(self, Self::UserOnly { .. }).then(|| lower_paranoid(1))
+        match self {
+            Self::UserOnly { .. } => Some(lower_paranoid(1)),
+            Self::Incomplete(shortfall) => Some(shortfall.cure().to_owned()),
+            _ => None,
+        }
     }
 }

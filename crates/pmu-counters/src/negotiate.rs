@@ -1,14 +1,13 @@
 //! Opening a group for the first time, when the kernel has the last word on the plan.
 
 use std::ffi::CString;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use pmu_plan::{Attr, Cohesion, Event, EventId, Group, Plan};
 use rustix::io::Errno;
 
 use crate::diagnose::Diagnosis;
 use crate::kernel::{Kernel, Open, Site, Start};
-use crate::sys::limits;
 use crate::{Error, Missing};
 
 pub(crate) const CONTEXT_SWITCHES: u64 = 3;
@@ -68,6 +67,7 @@ pub(crate) struct Where<'a> {
     pub(crate) read_as_group: bool,
     /// The group has more than its leader, so that it must be [`complete`]d.
     pub(crate) has_members: bool,
+    pub(crate) descriptor_ceiling: u64,
 }
 
 /// Starts a group that was to start at once, now that its members have joined.
@@ -94,7 +94,7 @@ pub(crate) struct Negotiator<'a> {
     pub(crate) refusals: Vec<Option<Missing>>,
 }
 
-/// Opens one counter, raising the limit on descriptors if that is what it takes.
+/// Opens one counter, unless that would take a descriptor that is kept for the rest of the program.
 pub(crate) fn open_counter(
     kernel: &dyn Kernel,
     attr: &Attr,
@@ -106,10 +106,8 @@ pub(crate) fn open_counter(
     let start = if start == Start::Now && at.has_members { Start::WhenEnabled } else { start };
     let read_as_group = read_as_group && leader.is_none();
     let open = Open { attr, site, cgroup, leader, start, inherit, read_as_group };
-    match kernel.open(&open) {
-        Err(Errno::MFILE) if limits::raise_descriptors() => kernel.open(&open),
-        opened => opened,
-    }
+    // The kernel hands out the lowest free number, so a high one means that few are left.
+    Some(kernel.open(&open)?).filter(|fd| (fd.as_raw_fd() as u64) < at.descriptor_ceiling).ok_or(Errno::MFILE)
 }
 
 pub(crate) fn apply_filter(
@@ -159,6 +157,7 @@ impl<'a> Negotiator<'a> {
     /// Whether a refusal only means that the thread has exited or the CPU has gone offline.
     pub(crate) fn is_gone(&self, errno: Errno, site: Site) -> bool {
         match site.task {
+            _ if matches!(errno, Errno::MFILE | Errno::NFILE) => false,
             // A thread that is exiting can be refused with almost any error.
             Some(task) => {
                 errno == Errno::SRCH || self.is_attaching && !self.diagnosis.machine.is_alive(task)
@@ -244,10 +243,13 @@ impl<'a> Negotiator<'a> {
         loop {
             let attr = fallback.apply(planned);
             let errno = match open_counter(self.kernel, &attr, at, leader) {
-                Ok(_) if fallback.user_only && happens_only_in_kernel(event, &attr) => {
+                Ok(_) if attr.exclude.kernel && happens_only_in_kernel(event, &attr) => {
                     self.fallbacks[id.0].in_usage =
                         attr.kind == Attr::SOFTWARE && attr.code() == CONTEXT_SWITCHES;
-                    return Answer::Refused(self.diagnosis.needs_kernel_mode());
+                    return Answer::Refused(match fallback.user_only {
+                        true => self.diagnosis.needs_kernel_mode(),
+                        false => Missing::KernelOnly,
+                    });
                 }
                 Ok(counter) => {
                     self.fallbacks[id.0] = fallback;
@@ -262,6 +264,7 @@ impl<'a> Negotiator<'a> {
                     if at.site.task.is_some()
                         && !exclude.kernel
                         && !exclude.user
+                        && !event.needs_kernel
                         && self.diagnosis.paranoid() > 1 =>
                 {
                     fallback.user_only = true;
@@ -313,6 +316,8 @@ impl<'a> Negotiator<'a> {
                     opened.push((id, counter));
                 }
                 Err(errno) if self.is_gone(errno, at.site) => return Ok(None),
+                // It opened elsewhere, so it is the cgroup that has gone.
+                Err(Errno::NOENT | Errno::BADF) if at.cgroup.is_some() => refused(id, Missing::CgroupUnusable),
                 Err(errno) => refused(id, self.diagnosis.refusal(errno, event, &attr, at.site)),
             }
         }

@@ -3,9 +3,12 @@
 use std::os::fd::{AsFd, OwnedFd};
 
 use pmu_plan::{Attr, PmuInfo, Probe};
+use pmu_sysfs::Machine;
 use rustix::io::{Errno, Result};
 
 use crate::affinity::Pin;
+use crate::Missing;
+use crate::diagnose::Diagnosis;
 use crate::kernel::{Kernel, Open, Site, Start};
 use crate::sys::perf::Linux;
 
@@ -15,6 +18,14 @@ use crate::sys::perf::Linux;
 /// the NMI watchdog or another user holds a counter.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Trial;
+
+impl Trial {
+    /// Why this process cannot count anything at all, if it cannot.
+    pub fn obstacle(self, machine: &Machine) -> Option<Missing> {
+        let errno = open(&Linux, &Attr::DUMMY, None).err()?;
+        Some(Diagnosis::new(&Linux, machine).total_refusal(errno))
+    }
+}
 
 impl Probe for Trial {
     fn fit(&self, pmu: &PmuInfo, group: &[Attr]) -> Option<usize> {

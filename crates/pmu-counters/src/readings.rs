@@ -117,6 +117,11 @@ impl Readings {
         &self.layout.plan
     }
 
+    /// Whether `other` is from the same counters, so that it has the same rows, places and metrics.
+    pub fn is_shaped_like(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.layout, &other.layout)
+    }
+
     /// How counters were summed.
     pub fn aggregation(&self) -> Aggregation {
         self.layout.aggregation

@@ -1,5 +1,6 @@
 //! The mean and noise of repeated runs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::{Count, Exit, Missing, Readings};
@@ -53,6 +54,8 @@ struct Tally {
     enabled: u128,
     running: u128,
     residency: f64,
+    /// Why some run's count is lacking, in a way that would bias the mean of the others.
+    flaw: Option<Missing>,
 }
 
 /// Sums up the runs of one [`Counters`](crate::Counters), in memory that does not grow with their number.
@@ -78,6 +81,11 @@ impl Repeats {
     /// Takes another run of the same counters.
     pub fn add(&mut self, run: &Readings) {
         self.elapsed.add(run.elapsed.as_secs_f64());
+        if !Arc::ptr_eq(&run.layout.plan, &self.last.layout.plan) && run.layout.names != self.last.layout.names || run.layout.cells != self.last.layout.cells {
+            return self.tallies.iter_mut().for_each(|tally| tally.flaw = Some(Missing::NotInBoth));
+        }
+        // Caveats only ever grow.
+        if Arc::ptr_eq(&run.layout.plan, &self.last.layout.plan) { self.last.layout = run.layout.clone(); }
         for ((tally, last), count) in
             self.tallies.iter_mut().zip(&mut self.last.counts).zip(&run.counts)
         {
@@ -85,7 +93,9 @@ impl Repeats {
                 Ok(value) => tally.value.add(value),
                 // Nothing happened there in this run, which the mean must know.
                 Err(Missing::Idle | Missing::OtherCoreType) => tally.value.add(0.0),
-                Err(_) => {}
+                // Whose turn it is has nothing to do with the count.
+ Err(Missing::NeverScheduled { .. }) => {}
+Err(why) => tally.flaw = Some(why),
             }
             tally.enabled += u128::from(count.enabled);
             tally.running += u128::from(count.running);
@@ -104,7 +114,7 @@ impl Repeats {
         let (mut means, runs) = (self.last.clone(), self.elapsed.count());
         for (count, tally) in means.counts.iter_mut().zip(&self.tallies) {
             *count = Count {
-                value: count.value.map(|_| tally.value.mean()),
+                value: tally.flaw.map_or(count.value, Err).map(|_| tally.value.mean()),
                 enabled: (tally.enabled / u128::from(runs)) as u64,
                 running: (tally.running / u128::from(runs)) as u64,
                 noise: Some(tally.value.noise()),

@@ -1,11 +1,14 @@
 //! What to count on, and so where each event is opened.
 
-use pmu_plan::Event;
+use pmu_plan::{Event, Scope};
 use pmu_sysfs::{CpuSet, Level, Machine, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::kernel::Site;
 use crate::{Aggregation, Error};
+
+/// Descriptors that counters leave for files, commands and connections.
+pub(crate) const SPARE_DESCRIPTORS: u64 = 16;
 
 /// What is counted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +29,14 @@ pub enum Target {
 }
 
 impl Target {
+    /// What a [`Request`](crate::Request) for this target must have as its scope.
+    pub fn scope(&self) -> Scope {
+        match self {
+            Self::Cpus(listed) => Scope::Machine(listed.clone()),
+            _ => Scope::Tasks,
+        }
+    }
+
     pub(crate) fn command(&self) -> Option<u32> {
         match *self {
             Self::Command(pid) | Self::DelayedCommand(pid) => Some(pid),
@@ -56,10 +67,19 @@ impl Target {
         Ok(tasks)
     }
 
-    pub(crate) fn check(&self, machine: &Machine) -> Result<(), Error> {
-        let (Self::Processes(ids) | Self::Threads(ids)) = self else { return Ok(()) };
-        let missing = ids.iter().find(|&&id| machine.thread_name(id).is_none());
-        missing.map_or(Ok(()), |&id| Err(Error::NoSuchTask(id)))
+    /// The listed ids that are not running. It fails if none of them exists.
+    pub(crate) fn absent(&self, machine: &Machine) -> Result<Vec<u32>, Error> {
+        let (Self::Processes(ids) | Self::Threads(ids)) = self else { return Ok(Vec::new()) };
+        let absent: Vec<_> = ids.iter().copied().filter(|&id| !self.is_alive(machine, id)).collect();
+        match absent.first() {
+            Some(&id) if absent.len() == ids.len() && absent.iter().all(|&id| machine.thread_name(id).is_none()) => Err(Error::NoSuchTask(id)),
+            _ => Ok(absent),
+        }
+    }
+
+    /// Whether one of the listed ids is running.
+    pub(crate) fn is_alive(&self, machine: &Machine, id: u32) -> bool {
+        if matches!(self, Self::Processes(_)) { machine.is_process_alive(id) } else { machine.is_alive(id) }
     }
 }
 
@@ -77,6 +97,21 @@ pub struct Setup {
     pub scale: bool,
     /// Move to a CPU before making many calls about its counters, which spares it interrupts.
     pub affinity: bool,
+    /// Give a count that has a [`Shortfall`](crate::Shortfall) a value and a caveat, instead of no
+    /// value. Set it only where the caveats are shown with the values.
+    pub keep_incomplete: bool,
+    /// Leave a quarter of the descriptors to the program, instead of a few.
+    pub(crate) is_guest: bool,
+    /// The command that runs while all threads are counted.
+    pub(crate) companion: Option<Companion>,
+}
+
+/// A command among all threads. It has one place, whatever its id is in each run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Companion {
+    pub(crate) first_id: u32,
+    pub(crate) id: u32,
+    pub(crate) name: String,
 }
 
 impl Setup {
@@ -88,7 +123,29 @@ impl Setup {
             inherit: true,
             scale: true,
             affinity: true,
+            keep_incomplete: false,
+            is_guest: false,
+            companion: None,
         }
+    }
+
+    /// The id that the task of a site has in this run.
+    pub(crate) fn current_id(&self, task: u32) -> u32 {
+        let companion = self.companion.as_ref().filter(|companion| companion.first_id == task);
+        self.target.command().or(companion.map(|companion| companion.id)).unwrap_or(task)
+    }
+
+    /// Whether a counter at `site` follows children. This process's own children are commands, which
+    /// have their own counters.
+    pub(crate) fn inherits_at(&self, site: Site) -> bool {
+        let is_parent = |task| self.companion.is_some() && task == std::process::id();
+        self.inherit && site.task.is_some_and(|task| !is_parent(task))
+    }
+
+    /// Counters take no descriptor with this number or a higher one.
+    pub(crate) fn descriptor_ceiling(&self) -> u64 {
+        let limit = crate::sys::limits::descriptors();
+        limit - if self.is_guest { limit / 4 } else { (limit / 4).min(SPARE_DESCRIPTORS) }
     }
 }
 
@@ -98,13 +155,15 @@ pub(crate) struct Sites<'m> {
     pub(crate) tasks: Vec<u32>,
     /// The CPUs, if the target is CPUs.
     pub(crate) cpus: Option<CpuSet>,
+    pub(crate) companion: Option<Companion>,
     is_whole_machine: bool,
     /// By a PMU's own CPUs and whether the event is per package.
     known: FxHashMap<(Option<CpuSet>, bool, bool), CpuSet>,
 }
 
 impl<'m> Sites<'m> {
-    pub(crate) fn new(machine: &'m Machine, target: &Target) -> Result<Self, Error> {
+    pub(crate) fn new(machine: &'m Machine, setup: &Setup) -> Result<Self, Error> {
+ let target = &setup.target;
         let cpus = match target {
             Target::Cpus(None) => Some(machine.online_cpus()?.clone()),
             Target::Cpus(Some(listed)) => {
@@ -125,6 +184,7 @@ impl<'m> Sites<'m> {
             machine,
             tasks: target.tasks(machine)?,
             cpus,
+companion: setup.companion.clone(),
             is_whole_machine,
             known: FxHashMap::default(),
         })

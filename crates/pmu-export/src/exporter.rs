@@ -1,7 +1,6 @@
 //! Open counters, on the machine or in each cgroup, and what they have counted.
 
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
 use std::sync::Arc;
 
 use pmu_counters::{Counters, Missing, Readings, Setup};
@@ -14,8 +13,6 @@ use crate::table::{Table, distinct_rows};
 use crate::tally::is_quiet;
 use crate::{Error, Notice, exposition};
 
-/// Descriptors that counters leave free, for requests and for finding cgroups.
-const SPARE_DESCRIPTORS: usize = 16;
 /// How many notices are remembered so as not to repeat them.
 const MOST_NOTICES: usize = 1000;
 
@@ -117,9 +114,7 @@ impl<'m> Exporter<'m> {
     }
 
     fn open(&mut self, name: String, plan: Plan, inode: u64) -> Result<(), Error> {
-        let spare: Vec<_> = (0..SPARE_DESCRIPTORS).map(|_| File::open("/dev/null")).collect();
         let mut counters = Counters::open(self.machine, Arc::new(plan), self.setup.clone())?;
-        drop(spare);
         counters.enable();
         let readings = counters.peek();
         self.notices.observe(readings, false);
@@ -144,20 +139,27 @@ impl<'m> Exporter<'m> {
         let Some((cgroups, list)) = &self.cgroups else { return Ok(()) };
         let mut present = BTreeMap::new();
         for name in cgroups.select(list)? {
-            let status = cgroups.open(&name)?.and_then(|folder| rustix::fs::fstat(folder).ok());
-            present.extend(status.map(|status| (name, status.st_ino)));
+            match cgroups.open(&name) {
+                Ok(Some(folder)) => present.extend(rustix::fs::fstat(folder).map(|status| (name, status.st_ino))),
+                Ok(None) => self.notices.add(Notice::Missing(vec![name], Missing::NoSuchCgroup)),
+                // It may well be there, so its counters stay.
+                Err(error) => {
+                    present.extend(self.sources.get(&name).map(|source| (name, source.inode)));
+                    self.notices.add(Notice::Retrying(error.to_string()));
+                }
+            }
         }
         self.sources.retain(|name, source| present.get(name) == Some(&source.inode));
         present.retain(|name, _| !self.sources.contains_key(name));
-        let mut result = Ok(());
         for (name, inode) in present {
             let plan = self.plan.for_each_cgroup(&[&name]).map_err(pmu_counters::Error::from)?;
             match self.open(name, plan, inode) {
                 Err(Error::Counters(pmu_counters::Error::NoSuchCgroup(_))) => {}
-                opened => result = result.and(opened),
+                Err(error) => self.report_retry(&error),
+                Ok(()) => {}
             }
         }
-        result
+        Ok(())
     }
 
     /// Whether it follows cgroups, and none matches yet.

@@ -44,6 +44,24 @@ pub enum Error {
         /// What is wrong.
         cause: Box<CompileError>,
     },
+    /// A formula has an event's name with a bare dash, which subtracts.
+    #[error("metric '{metric}': in a formula, - subtracts; write {event} as {}", event.replace('-', r"\-"))]
+    UnescapedDash {
+        /// The metric.
+        metric: String,
+        /// The event that was meant.
+        event: String,
+    },
+    /// A metric of an older perf has another name now.
+    #[error("the metric '{old}' of older perf is now called {new}{}", import_hint(*is_known))]
+    RenamedMetric {
+        /// The name asked for.
+        old: String,
+        /// Today's name.
+        new: String,
+        /// Whether the new name works without an import.
+        is_known: bool,
+    },
     /// An expression is not of the form `NAME = FORMULA`.
     #[error("'{0}' is not of the form NAME = FORMULA")]
     BadExpression(String),

@@ -184,6 +184,17 @@ pub enum Source {
     Unavailable(Unavailable),
 }
 
+/// How an event's values from different times relate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quantity {
+    /// They add up, as cycles and seconds do.
+    Count,
+    /// Each is a state at one moment, such as a temperature.
+    Level,
+    /// They are all the same, as the number of CPUs is.
+    Constant,
+}
+
 /// What a plan needs to know of a PMU.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -234,6 +245,8 @@ pub struct Event {
     pub is_doubtful: bool,
     /// Intel's `any` term: it counts both threads of a core, which takes the right to count whole CPUs.
     pub any_thread: bool,
+    /// Kernel mode was asked for by a modifier, so user mode alone will not do.
+    pub needs_kernel: bool,
     /// The `percore` term: the hardware threads of a core are shown together.
     pub percore: bool,
     /// The `cpu` term: count only on these CPUs.
@@ -262,6 +275,7 @@ impl Event {
             snapshot: false,
             is_doubtful: false,
             any_thread: false,
+            needs_kernel: false,
             percore: false,
             cpus: None,
             tracepoint: None,
@@ -276,6 +290,33 @@ impl Event {
     pub fn attr(&self) -> Option<&Attr> {
         match &self.source {
             Source::Kernel(attr) => Some(attr),
+            _ => None,
+        }
+    }
+
+    /// Whether it was asked for by `name` or another spelling of the same generic event, as
+    /// `cpu-cycles` is of `cycles`.
+    pub fn is_called(&self, name: &str) -> bool {
+        self.generic.is_some() && self.generic == Generic::named(name)
+    }
+
+    /// What it measures, which decides how its values are added up.
+    pub fn quantity(&self) -> Quantity {
+        match self.source {
+            Source::Constant(_) => Quantity::Constant,
+            _ if self.snapshot => Quantity::Level,
+            _ => Quantity::Count,
+        }
+    }
+
+    /// The CPU time that stands for it. The kernel's clocks count every mode whatever they exclude,
+    /// so `task-clock:u` is `user_time`.
+    pub fn cpu_time(&self) -> Option<Tool> {
+        match self.source {
+            Source::Tool(tool @ (Tool::UserTime | Tool::SystemTime)) => Some(tool),
+            Source::Kernel(attr) if attr.is_clock() && attr.exclude.user != attr.exclude.kernel => {
+                Some(if attr.exclude.kernel { Tool::UserTime } else { Tool::SystemTime })
+            }
             _ => None,
         }
     }

@@ -23,7 +23,7 @@ mod suggest;
 
 pub use bundle_file::UserBundles;
 pub use error::{Error, EventError, EventErrorKind};
-pub use event::{Attr, Event, Exclude, PmuInfo, Source, Tool, Unavailable};
+pub use event::{Attr, Event, Exclude, PmuInfo, Quantity, Source, Tool, Unavailable};
 pub use inventory::{
     Category, EventClass, Inventory, Listing, OfferedBundle, OfferedEvent, OfferedMetric, Query,
     RawSyntax, UnknownModel,

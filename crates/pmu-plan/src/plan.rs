@@ -6,7 +6,7 @@ use std::sync::Arc;
 use pmu_expr::Program;
 
 use crate::series::Series;
-use crate::{Error, Event, PmuInfo};
+use crate::{Error, Event, PmuInfo, Scope};
 
 macro_rules! id {
     ($(#[$doc:meta])* $id:ident => $field:ident: $item:ty) => {
@@ -158,6 +158,7 @@ pub struct Plan {
     pub(crate) rows: Vec<Row>,
     pub(crate) metrics: Vec<Metric>,
     pub(crate) core_types: Vec<Arc<PmuInfo>>,
+    pub(crate) scope: Option<Scope>,
 }
 
 impl Plan {
@@ -193,6 +194,11 @@ impl Plan {
         &self.core_types
     }
 
+    /// The only scope for which the metrics are right, if their formulas depend on it.
+    pub fn required_scope(&self) -> Option<&Scope> {
+        self.scope.as_ref()
+    }
+
     /// How many runs it takes to count every group.
     pub fn passes(&self) -> usize {
         self.groups.iter().filter_map(|group| group.pass).max().map_or(1, |last| last + 1)
@@ -221,7 +227,11 @@ impl Plan {
     /// The same events, rows and metrics once for each cgroup.
     pub fn for_each_cgroup(&self, cgroups: &[impl AsRef<str>]) -> Result<Self, Error> {
         Self::check_size(self.events.len().saturating_mul(cgroups.len()))?;
-        let mut all = Self { core_types: self.core_types.clone(), ..Self::default() };
+        let mut all = Self {
+            core_types: self.core_types.clone(),
+            scope: self.scope.clone(),
+            ..Self::default()
+        };
         for cgroup in cgroups {
             let cgroup: Option<Arc<str>> = Some(cgroup.as_ref().into());
             let mut copy = self.clone();

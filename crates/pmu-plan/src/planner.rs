@@ -8,8 +8,11 @@ use pmu_sysfs::{Machine, PmuKind};
 use rustc_hash::FxHashMap;
 
 use crate::resolve::{FixedPmus, Resolver, parse};
+use crate::series::keep_typed_names;
 use crate::sources::Sources;
-use crate::{Attr, Cohesion, Error, Event, Group, Plan, Probe, Request, UserBundles, metrics};
+use crate::{
+    Attr, Cohesion, Error, Event, Group, Merge, Plan, Probe, Request, UserBundles, metrics,
+};
 
 /// Far below the 2,000 or so members at which the kernel refuses a group, because it walks the
 /// whole group for each member that joins.
@@ -108,6 +111,9 @@ impl<'a> Planner<'a> {
         )?;
         metrics::add(self, resolver, &mut plan)?;
         Plan::check_size(plan.events.len())?;
+        if request.merge == Merge::Nothing {
+            keep_typed_names(&mut plan);
+        }
         if request.batch_software {
             batch_software(&mut plan);
         }

@@ -79,6 +79,8 @@ impl<'s, 'a> Resolver<'s, 'a> {
             }
             let may_exclude = event.pmu.kind == PmuKind::Core
                 || event.attr().is_some_and(|attr| attr.kind <= Attr::BREAKPOINT);
+            event.needs_kernel =
+                modifiers.has(Modifier::Kernel) && self.request.levels != Levels::User;
             let Some(attr) = event.attr_mut() else { continue };
             attr.apply(modifiers);
             if may_exclude && self.request.levels != Levels::AsWritten {

@@ -7,7 +7,7 @@ use pmu_sysfs::{PmuKind, family};
 
 use crate::generic::Generic;
 use crate::resolve::{Resolver, parse};
-use crate::{Error, Event, Merge, Source, Unavailable};
+use crate::{Error, Event, Merge, Plan, Source, Unavailable};
 
 /// A row that is not in a plan yet.
 #[derive(Clone, Debug)]
@@ -98,6 +98,21 @@ impl Resolver<'_, '_> {
         rows.into_iter()
             .map(|events| Series { name: name(&events), spec: typed.clone(), events })
             .collect()
+    }
+}
+
+/// When every event is on the one core PMU, perf does not put its name in theirs.
+pub(crate) fn keep_typed_names(plan: &mut Plan) {
+    let Some(pmu) = plan.events.first().map(|event| event.pmu.clone()) else { return };
+    let is_only_pmu = pmu.kind == PmuKind::Core
+        && !pmu.name.starts_with("cpu_")
+        && plan.events.iter().all(|event| event.pmu == pmu);
+    for row in plan
+        .rows
+        .iter_mut()
+        .filter(|row| is_only_pmu && row.name == qualified(&pmu.name, &row.spec))
+    {
+        row.name = row.spec.to_string();
     }
 }
 

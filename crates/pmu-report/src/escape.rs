@@ -2,11 +2,15 @@
 
 /// A JSON string, with its quotes.
 pub(crate) fn json(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    let quoted = serde_json::Value::from(text).to_string();
+    // JSON allows the controls from 0x7f on, but a terminal would obey them.
+    let escaped = |letter: char| if letter.is_control() { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() };
+    if quoted.contains(char::is_control) { quoted.chars().map(escaped).collect() } else { quoted }
 }
 
 /// A CSV field. The separator can be any string, which rules out the usual CSV writers.
 pub(crate) fn csv(text: &str, separator: &str) -> String {
+    let text = &except(text, &['\t', '\n', '\r']);
     // A spreadsheet would run a field that starts like a formula.
     let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };
     if text.contains(['"', '\n', '\r']) || !separator.is_empty() && text.contains(separator) {
@@ -18,9 +22,19 @@ pub(crate) fn csv(text: &str, separator: &str) -> String {
 
 /// Text that cannot steer a terminal or start another line.
 pub(crate) fn terminal(text: &str) -> String {
+    except(text, &[])
+}
+
+/// Text of any number of lines that cannot steer a terminal.
+pub fn printable_lines(text: &str) -> String {
+    except(text, &['\n'])
+}
+
+/// Spells out every control character that is not `allowed`.
+fn except(text: &str, allowed: &[char]) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
-        if letter.is_control() { safe.extend(letter.escape_default()) } else { safe.push(letter) }
+        if letter.is_control() && !allowed.contains(&letter) { safe.extend(letter.escape_default()) } else { safe.push(letter) }
     }
     safe
 }
@@ -31,5 +45,7 @@ fn awkward_text_stays_one_field() {
     assert_eq!(csv("cpu/a=1,b/", ";"), "cpu/a=1,b/");
     assert_eq!(csv("=\"x\"", ";"), "\"'=\"\"x\"\"\"");
     assert_eq!(json("a\"\n"), r#""a\"\n""#);
+    assert_eq!(csv("a\x1b[2J", ","), r"a\u{1b}[2J");
+    assert_eq!(json("\u{9b}2J"), r#""\u009b2J""#);
     assert_eq!(terminal("a\x1b[2J\n"), r"a\u{1b}[2J\n");
 }

@@ -11,6 +11,7 @@ mod readable;
 mod stat;
 
 pub use checkup::CheckupView;
+pub use escape::printable_lines;
 pub use list::{Descriptions, ListView, MetricLayout};
 pub use notes::Notes;
 pub use number::Numerals;

@@ -39,7 +39,7 @@ impl EncodedEvent<'_> {
 impl fmt::Display for EncodedEvent<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let event = self.event;
-        write!(f, "{:<32} {}", escape::terminal(self.spec), event.pmu.name)?;
+        write!(f, "{:<32} {}", escape::terminal(self.spec), escape::terminal(&event.pmu.name))?;
         match event.source {
             Source::Kernel(attr) => {
                 write!(f, " type={} config={:#x}", attr.kind, attr.code())?;
@@ -60,7 +60,7 @@ impl fmt::Display for EncodedEvent<'_> {
         if event.scale != 1.0 {
             write!(f, " scale={:e}", event.scale)?;
         }
-        if event.unit.is_empty() { Ok(()) } else { write!(f, " unit={}", event.unit) }
+        if event.unit.is_empty() { Ok(()) } else { write!(f, " unit={}", escape::terminal(&event.unit)) }
     }
 }
 
@@ -111,7 +111,7 @@ impl fmt::Display for PlanView<'_> {
                     writeln!(
                         f,
                         "  {:<32} from {}, because {}",
-                        dropped.event, metric.name, dropped.reason
+                        escape::terminal(&dropped.event), escape::terminal(&metric.name), escape::terminal(&dropped.reason.to_string())
                     )?;
                 }
             }

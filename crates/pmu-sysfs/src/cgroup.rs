@@ -1,9 +1,12 @@
 //! The cgroup hierarchy that perf events follow.
 
+use std::ffi::OsString;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
-use rustix::fs::OFlags;
+use rustix::fs::{FileType, OFlags};
 
 use crate::Machine;
 use crate::dir::Dir;
@@ -51,46 +54,112 @@ fn from_basic(pattern: &str) -> String {
     modern
 }
 
+/// A cgroup's name as text. A byte that is not UTF-8 is written as `\xff`, so that names stay distinct.
+fn spell(path: &Path) -> String {
+    let chunks = path.as_os_str().as_bytes().utf8_chunks();
+    chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
+}
+
+/// The path that [`spell`] gives `name` for. systemd's own escapes, such as `\x2d`, are left alone.
+fn unspell(name: &str) -> PathBuf {
+    let mut parts = name.split("\\x");
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        match part.get(..2).and_then(|digits| u8::from_str_radix(digits, 16).ok()) {
+            Some(byte @ 0x80..) => bytes.extend([byte].into_iter().chain(part[2..].bytes())),
+            _ => bytes.extend(b"\\x".iter().copied().chain(part.bytes())),
+        }
+    }
+    OsString::from_vec(bytes).into()
+}
+
+fn is_pattern(text: &str) -> bool {
+    text.contains(|letter| "{}[]()|*+?^$".contains(letter))
+}
+
 impl Cgroups {
     /// The descriptor that `perf_event_open` takes for a cgroup, or `None` if there is no such cgroup.
     pub fn open(&self, name: &str) -> Result<Option<OwnedFd>> {
-        self.0.open_at(&format!("./{name}"), OFlags::DIRECTORY)
+        let name = format!("./{name}");
+        match self.0.open_at(&name, OFlags::DIRECTORY) {
+            Ok(None) => self.0.open_at(unspell(&name), OFlags::DIRECTORY),
+            // It is being removed.
+            Err(error)
+                if *error.kind() == ErrorKind::Os(rustix::io::Errno::NODEV.raw_os_error()) =>
+            {
+                Ok(None)
+            }
+            opened => opened,
+        }
     }
 
     /// The cgroups that a list selects, as perf's `--for-each-cgroup` reads it: names separated by
-    /// commas or, if it holds any of `{}[]()|*+?^$`, unanchored basic regular expressions.
+    /// commas or line breaks or, if it holds any of `{}[]()|*+?^$`, unanchored basic regular expressions.
+    ///
+    /// A cgroup's exact name always selects it. A plain name that selects nothing is kept, so that
+    /// the caller can say that it does not exist.
     pub fn select(&self, list: &str) -> Result<Vec<String>> {
-        let items = list.split(',').filter(|item| !item.is_empty());
+        let all = if is_pattern(list) { self.all()? } else { Vec::new() };
         let mut names: Vec<String> = Vec::new();
-        if list.contains(|c| "{}[]()|*+?^$".contains(c)) {
-            let all = self.all()?;
-            for item in items {
+        for item in list.split([',', '\n', '\r']).filter(|item| !item.is_empty()) {
+            let exists = |name: &str| matches!(self.open(name), Ok(Some(_)));
+            if is_pattern(item) && exists(item) {
+                names.push(item.to_owned());
+                continue;
+            }
+            let before = names.len();
+            if is_pattern(list) {
                 let pattern =
                     Regex::new(&from_basic(item)).map_err(|why| self.0.malformed(item, why))?;
                 names.extend(all.iter().filter(|name| pattern.is_match(name)).cloned());
             }
-        } else {
-            names.extend(items.map(str::to_owned));
+            if names.len() == before && !is_pattern(item) {
+                names.push(
+                    if item.trim() == item || exists(item) { item } else { item.trim() }.to_owned(),
+                );
+            }
         }
         let mut seen = std::collections::HashSet::new();
-        names.retain(|name| seen.insert(name.clone()));
+        names.retain(|name| !name.is_empty() && seen.insert(name.clone()));
         Ok(names)
     }
 
     /// Every cgroup as it is now, sorted: `/` for the root, and the others without a leading slash.
     pub fn all(&self) -> Result<Vec<String>> {
-        let mut names = self.0.folders(".")?;
+        let mut paths = vec![PathBuf::new()];
         let mut next = 0;
-        while let Some(parent) = names.get(next).cloned() {
-            // A cgroup may go away, or be closed to this user, at any moment.
-            let children = self.0.folders(&parent).unwrap_or_default();
-            names.extend(children.iter().map(|child| format!("{parent}/{child}")));
+        while let Some(parent) = paths.get(next).cloned() {
+            let listed = self.0.visit_raw(&Path::new(".").join(&parent), &mut |child, kind| {
+                paths.extend((kind == FileType::Directory).then(|| parent.join(child)));
+            });
+            // One may go away at any moment. One that is closed to this user stays, and says so when it is opened.
+            listed.or_else(
+                |error| if next > 0 && !error.is_shortage() { Ok(()) } else { Err(error) },
+            )?;
             next += 1;
         }
+        let mut names: Vec<_> = paths[1..].iter().map(|path| spell(path)).collect();
         names.sort_unstable();
         names.insert(0, "/".to_owned());
         Ok(names)
     }
+}
+
+#[test]
+fn odd_names_can_be_selected_and_opened() {
+    let root = tempfile::tempdir().unwrap();
+    for name in [&b"a\xff"[..], b"a\xfe", b"b[1]", b"c\\x2dd"] {
+        std::fs::create_dir(root.path().join(std::ffi::OsStr::from_bytes(name))).unwrap();
+    }
+    let cgroups = Cgroups(Dir::open(root.path().to_owned()).unwrap());
+    let names = cgroups.select("^a,b[1]\n^c,absent\n").unwrap();
+    assert_eq!(names, [r"a\xfe", r"a\xff", "b[1]", r"c\x2dd", "absent"]);
+    assert!(
+        names
+            .iter()
+            .map(|name| cgroups.open(name).unwrap().is_some())
+            .eq([true, true, true, true, false])
+    );
 }
 
 #[test]

@@ -83,10 +83,14 @@ impl FromStr for CpuSet {
     fn from_str(list: &str) -> Result<Self, CpuSetError> {
         let range = |item: &str| {
             let (low, high) = item.split_once('-').unwrap_or((item, item));
-            let (low, high): (u32, u32) = (low.trim().parse().ok()?, high.trim().parse().ok()?);
+            let (low, high): (u32, u32) = (low.parse().ok()?, high.parse().ok()?);
             (low <= high && high <= Self::MAX_CPU).then_some((low, high))
         };
-        let items = list.split(',').filter(|item| !item.trim().is_empty());
+        // Blanks separate too, as in the output of `seq`, unless they stand around a dash.
+        let list = list.split('-').map(str::trim).collect::<Vec<_>>().join("-");
+        let items = list
+            .split(|letter: char| letter == ',' || letter.is_whitespace())
+            .filter(|item| !item.is_empty());
         let ranges = items.map(|item| range(item).ok_or_else(|| CpuSetError(item.to_owned())));
         ranges.collect::<Result<_, _>>().map(Self::from_ranges)
     }

@@ -14,7 +14,8 @@ impl Machine {
             "s390x" => s390_id(&self.proc_text("sysinfo")?, &self.proc_text("service_levels")?),
             _ => x86::id(),
         };
-        self.cpuid_override.as_deref().or_else(|| self.cpuid.get_or_init(detect).as_deref())
+        let known = self.cpuid_override.as_ref().or_else(|| self.cpuid.get());
+        known.or_else(|| detect().map(|id| self.cpuid.get_or_init(|| id))).map(String::as_str)
     }
 
     /// The id of one CPU. It differs from [`Machine::cpuid`] on Arm's big.LITTLE systems.

@@ -1,9 +1,11 @@
 //! Reading small files relative to a folder's descriptor, with as few system calls as possible.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::path::PathBuf;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use rustix::fs::{self, Access, AtFlags, FileType, Mode, OFlags, RawDir};
@@ -29,7 +31,7 @@ impl Dir {
         }
     }
 
-    pub(crate) fn failed(&self, name: &str, errno: Errno) -> Error {
+    pub(crate) fn failed(&self, name: impl AsRef<Path>, errno: Errno) -> Error {
         Error::new(self.path.join(name), ErrorKind::Os(errno.raw_os_error()))
     }
 
@@ -42,7 +44,8 @@ impl Dir {
     }
 
     /// Opens a file or folder for reading, or gives `None` if there is none.
-    pub(crate) fn open_at(&self, name: &str, flags: OFlags) -> Result<Option<OwnedFd>> {
+    pub(crate) fn open_at(&self, name: impl AsRef<Path>, flags: OFlags) -> Result<Option<OwnedFd>> {
+        let name = name.as_ref();
         // NONBLOCK keeps a FIFO in a made-up tree from hanging the caller.
         let flags = flags | OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
         match fs::openat(&self.fd, name, flags, Mode::empty()) {
@@ -95,16 +98,27 @@ impl Dir {
         Err(self.malformed(name, "the file is larger than 64 MiB"))
     }
 
-    /// Calls `each` with the entries of a folder, in the folder's order. A missing folder is empty.
+    /// Calls `each` with the entries of a folder whose names the kernel chooses, and so are text.
     pub(crate) fn visit(&self, name: &str, mut each: impl FnMut(&str, FileType)) -> Result<()> {
+        self.visit_raw(name.as_ref(), &mut |entry, kind| {
+            entry.to_str().into_iter().for_each(|entry| each(entry, kind))
+        })
+    }
+
+    /// Calls `each` with the entries of a folder, in the folder's order. A missing folder is empty.
+    pub(crate) fn visit_raw(
+        &self,
+        name: &Path,
+        each: &mut dyn FnMut(&OsStr, FileType),
+    ) -> Result<()> {
         let Some(folder) = self.open_at(name, OFlags::DIRECTORY)? else { return Ok(()) };
         let mut buffer = [MaybeUninit::uninit(); 4 * PAGE];
         let mut entries = RawDir::new(folder, &mut buffer);
         while let Some(entry) = entries.next() {
             let entry = entry.map_err(|errno| self.failed(name, errno))?;
-            match entry.file_name().to_str() {
-                Ok("." | "..") | Err(_) => {}
-                Ok(entry_name) => each(entry_name, entry.file_type()),
+            match entry.file_name().to_bytes() {
+                b"." | b".." => {}
+                entry_name => each(OsStr::from_bytes(entry_name), entry.file_type()),
             }
             // Nothing can come after the largest position, so the call that would say so is spared.
             if entry.next_entry_cookie() == i64::MAX as u64 {

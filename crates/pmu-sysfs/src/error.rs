@@ -52,6 +52,14 @@ impl Error {
         self.io_kind() == Some(io::ErrorKind::PermissionDenied)
     }
 
+    /// Whether this process has run out of descriptors.
+    pub fn is_shortage(&self) -> bool {
+        use rustix::io::Errno;
+        [Errno::MFILE, Errno::NFILE]
+            .iter()
+            .any(|errno| self.kind == ErrorKind::Os(errno.raw_os_error()))
+    }
+
     fn io_kind(&self) -> Option<io::ErrorKind> {
         match self.kind {
             ErrorKind::Os(errno) => Some(io::Error::from_raw_os_error(errno).kind()),
@@ -62,10 +70,13 @@ impl Error {
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
-/// Reads `cell`, filling it on first use. A failure is remembered like a value.
+/// Reads `cell`, filling it on first use. A failure may pass, so it is not remembered.
 pub(crate) fn cached<T>(
-    cell: &std::sync::OnceLock<Result<T>>,
+    cell: &std::sync::OnceLock<T>,
     read: impl FnOnce() -> Result<T>,
 ) -> Result<&T> {
-    cell.get_or_init(read).as_ref().map_err(Error::clone)
+    match cell.get() {
+        Some(value) => Ok(value),
+        None => read().map(|value| cell.get_or_init(|| value)),
+    }
 }

@@ -22,7 +22,7 @@ pub use identity::Identity;
 pub use machine::Machine;
 pub use names::{NamePattern, family};
 pub use pmu::{Pmu, PmuKind, SysfsEvent};
-pub use process::Privileges;
+pub use process::{Privileges, TaskStatus};
 pub use snapshot::{Snapshot, SnapshotError};
 pub use topology::{Cache, Level};
 pub use tracefs::{Tracefs, Tracepoint};

@@ -18,12 +18,12 @@ pub struct Machine {
     pub(crate) procfs: PathBuf,
     pub(crate) tracefs_path: Option<PathBuf>,
     pub(crate) cpuid_override: Option<String>,
-    pub(crate) cpuid: OnceLock<Option<String>>,
-    pub(crate) online: OnceLock<Result<CpuSet>>,
-    pub(crate) tracefs: OnceLock<Result<Tracefs>>,
-    sys_dir: OnceLock<Result<Dir>>,
-    proc_dir: OnceLock<Result<Dir>>,
-    pmus: OnceLock<Result<Vec<Pmu>>>,
+    pub(crate) cpuid: OnceLock<String>,
+    pub(crate) online: OnceLock<CpuSet>,
+    pub(crate) tracefs: OnceLock<Tracefs>,
+    sys_dir: OnceLock<Dir>,
+    proc_dir: OnceLock<Dir>,
+    pmus: OnceLock<Vec<Pmu>>,
     cores: OnceLock<Vec<usize>>,
 }
 

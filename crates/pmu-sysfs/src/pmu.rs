@@ -51,7 +51,7 @@ impl SysfsEvent {
 }
 
 /// The files of a folder, sorted by name, each read when first used.
-type Files<T> = Vec<(String, OnceLock<Result<T>>)>;
+type Files<T> = Vec<(String, OnceLock<T>)>;
 
 #[derive(Debug)]
 struct Events {
@@ -64,12 +64,12 @@ struct Events {
 pub struct Pmu {
     devices: Arc<Dir>,
     name: String,
-    type_id: OnceLock<Result<u32>>,
-    scope: OnceLock<Result<(PmuKind, Option<CpuSet>)>>,
-    alias: OnceLock<Result<Option<String>>>,
-    identifier: OnceLock<Result<Option<String>>>,
-    formats: OnceLock<Result<Files<Format>>>,
-    events: OnceLock<Result<Events>>,
+    type_id: OnceLock<u32>,
+    scope: OnceLock<(PmuKind, Option<CpuSet>)>,
+    alias: OnceLock<Option<String>>,
+    identifier: OnceLock<Option<String>>,
+    formats: OnceLock<Files<Format>>,
+    events: OnceLock<Events>,
 }
 
 impl Pmu {

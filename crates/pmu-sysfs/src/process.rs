@@ -15,6 +15,41 @@ pub struct Privileges {
     pub seccomp: bool,
 }
 
+/// A process or thread, from its `stat` file. See
+/// [proc_pid_stat(5)](https://man7.org/linux/man-pages/man5/proc_pid_stat.5.html).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TaskStatus {
+    /// Its id.
+    pub id: u32,
+    /// The id of its parent process.
+    pub parent: u32,
+    /// It has exited, and has not been waited for.
+    pub has_exited: bool,
+    /// When it started, in clock ticks since boot. This tells it from a later task with the same id.
+    pub started: u64,
+    /// Its user and system time, in clock ticks.
+    pub own_ticks: [u64; 2],
+    /// The same for the children that its process has waited for.
+    pub child_ticks: [u64; 2],
+}
+
+impl TaskStatus {
+    fn parse(id: u32, text: &str) -> Option<Self> {
+        // The name may hold anything, but is the last thing in parentheses.
+        let fields = text.rsplit_once(')')?.1.split_whitespace();
+        let number = |position: usize| fields.clone().nth(position - 3)?.parse::<u64>().ok();
+        Some(Self {
+            id,
+            parent: number(4)?.try_into().ok()?,
+            has_exited: matches!(fields.clone().next()?, "Z" | "X"),
+            started: number(22)?,
+            own_ticks: [number(14)?, number(15)?],
+            child_ticks: [number(16)?, number(17)?],
+        })
+    }
+}
+
 /// The value of the first `key: value` line with that key.
 pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
     let mut pairs = text.lines().filter_map(|line| line.split_once(':'));
@@ -69,50 +104,58 @@ impl Machine {
         self.proc().ok()?.optional(&format!("{tid}/comm")).ok()?
     }
 
-    /// The fields of a `stat` file from the third, the state, on.
-    fn stat_fields(&self, path: &str) -> Option<Vec<String>> {
-        let text = self.proc().ok()?.text(path).ok()?;
-        Some(text.rsplit_once(')')?.1.split_whitespace().map(str::to_owned).collect())
+    /// What the kernel says of a process as a whole, if it exists.
+    pub fn process_status(&self, pid: u32) -> Option<TaskStatus> {
+        self.task_status(pid, &format!("{pid}/stat")).ok()?
     }
 
-    /// Whether a thread exists and has not exited.
+    /// The same of one thread.
+    pub fn thread_status(&self, tid: u32) -> Option<TaskStatus> {
+        self.task_status(tid, &format!("{tid}/task/{tid}/stat")).ok()?
+    }
+
+    fn task_status(&self, id: u32, path: &str) -> Result<Option<TaskStatus>> {
+        self.proc()?
+            .parse_with(path, |text| TaskStatus::parse(id, text).ok_or("it is not a task's status"))
+    }
+
+    /// Whether a thread exists and has not exited. If there is no descriptor to look with, it is taken to.
     pub fn is_alive(&self, tid: u32) -> bool {
-        let fields = self.stat_fields(&format!("{tid}/task/{tid}/stat")).unwrap_or_default();
-        fields.first().is_some_and(|state| state != "Z" && state != "X")
+        match self.task_status(tid, &format!("{tid}/task/{tid}/stat")) {
+            Ok(status) => status.is_some_and(|status| !status.has_exited),
+            Err(error) => error.is_shortage(),
+        }
     }
 
-    /// Those processes, and all that descend from them now.
+    /// Whether any thread of a process is alive. Its first may have exited before the others.
+    pub fn is_process_alive(&self, pid: u32) -> bool {
+        self.is_alive(pid)
+            || self.threads(pid).unwrap_or_default().into_iter().any(|tid| self.is_alive(tid))
+    }
+
+    /// Those processes, and all that descend from them now. Each comes after its parent, unless it
+    /// is one of `roots`.
     pub fn descendants(&self, roots: impl IntoIterator<Item = u32>) -> Vec<u32> {
-        let parent = |pid| self.stat_fields(&format!("{pid}/stat"))?.get(1)?.parse::<u32>().ok();
         let mut family: Vec<u32> = roots.into_iter().collect();
         family.sort_unstable();
         family.dedup();
-        let others = self
-            .processes()
-            .unwrap_or_default()
-            .into_iter()
-            .filter(|pid| family.binary_search(pid).is_err());
         let mut children = std::collections::HashMap::<_, Vec<_>>::new();
-        others.for_each(|pid| children.entry(parent(pid)).or_default().push(pid));
+        for status in
+            self.all_processes().filter(|status| family.binary_search(&status.id).is_err())
+        {
+            children.entry(status.parent).or_default().push(status.id);
+        }
         let mut next = 0;
         while let Some(&pid) = family.get(next) {
-            family.extend(children.remove(&Some(pid)).unwrap_or_default());
+            family.extend(children.remove(&pid).unwrap_or_default());
             next += 1;
         }
         family
     }
 
-    /// The user and system time of one thread, in clock ticks.
-    pub fn thread_ticks(&self, tid: u32) -> Option<[u64; 2]> {
-        let fields = self.stat_fields(&format!("{tid}/task/{tid}/stat"))?;
-        Some([fields.get(11)?.parse().ok()?, fields.get(12)?.parse().ok()?])
-    }
-
-    /// The user and system time of a process and the children it has waited for, in clock ticks.
-    pub fn process_ticks(&self, pid: u32) -> Option<[u64; 2]> {
-        let fields = self.stat_fields(&format!("{pid}/stat"))?;
-        let ticks = |index: usize| fields.get(index)?.parse::<u64>().ok();
-        Some([ticks(11)? + ticks(13)?, ticks(12)? + ticks(14)?])
+    /// The status of every process that this user can see.
+    pub fn all_processes(&self) -> impl Iterator<Item = TaskStatus> {
+        self.processes().unwrap_or_default().into_iter().filter_map(|pid| self.process_status(pid))
     }
 
     /// The user and system time of each of `cpus` since boot, in clock ticks.

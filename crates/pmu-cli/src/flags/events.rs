@@ -58,14 +58,14 @@ impl EventFlags {
     /// The request, as far as these flags decide it.
     pub(crate) fn request(&self, matches: &ArgMatches) -> Result<Request> {
         let mut request = Request::default();
-        request.events = self.event.iter().map(|list| list.as_str().into()).collect();
+        request.events = self.event.iter().map(|list| list.trim_end().trim_end_matches(',').into()).collect();
         for (list, filter) in after_events(matches, "filter", &self.filter) {
             request.events[list.context("--filter must follow the -e that it is for")?]
                 .filters
                 .push(filter.clone());
         }
         (request.metrics, request.bundles, request.expressions) =
-            (self.metrics.clone(), self.bundle.clone(), self.expr.clone());
+            (names(&self.metrics), names(&self.bundle), self.expr.clone());
         (request.core_type, request.pmu_filter) = (self.cputype.clone(), self.pmu_filter.clone());
         request.levels = match (self.all_user, self.all_kernel) {
             (true, _) => Levels::User,
@@ -101,10 +101,17 @@ impl EventFlags {
         for (list, names) in after_events(matches, "cgroup", cgroups) {
             events[list.context("-G must follow the events that it is for")?]
                 .cgroups
-                .extend(names.split(',').map(str::to_owned));
+                .extend(names.trim_end().split([',', '\n']).map(str::to_owned));
         }
         Ok(())
     }
+}
+
+/// Names without the blanks, line breaks and last comma that a shell pipeline leaves around them.
+fn names(list: &[String]) -> Vec<String> {
+    let names: Vec<_> = list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect();
+    // An empty list is more likely a mistake than a wish for the default events.
+    if names.is_empty() { list.to_vec() } else { names }
 }
 
 /// The values of a flag, each with the position among the `-e` flags of the last one before it.

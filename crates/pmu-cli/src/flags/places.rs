@@ -5,7 +5,7 @@ use pmu_counters::Aggregation;
 use pmu_plan::Merge;
 use pmu_sysfs::CpuSet;
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Where to count")]
 pub(crate) struct PlaceFlags {

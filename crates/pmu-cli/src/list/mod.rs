@@ -2,7 +2,6 @@
 
 mod pager;
 
-use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
@@ -168,7 +167,7 @@ impl Subcommand for Flags {
         // `perf --no-pager list` has the flag before the subcommand.
         let may_page = !self.no_pager && std::env::args_os().all(|word| word != "--no-pager");
         if let Some(path) = &self.output {
-            (File::create(path).and_then(|file| self.write(&view, &listing, file)))
+            (pmu_file::open_stream(path, false).and_then(|file| self.write(&view, &listing, file)))
                 .with_context(|| format!("cannot write {}", path.display()))?;
         } else if !(is_text
             && !listing.is_empty()
@@ -179,9 +178,14 @@ impl Subcommand for Flags {
             self.write(&view, &listing, io::stdout().lock())?;
         }
         if is_text || io::stderr().is_terminal() {
-            self.notes(&listing)
-                .iter()
-                .try_for_each(|note| writeln!(io::stderr(), "note: {note}"))?;
+            let is_this_machine = self.cpu.is_none() && host.machine.sysfs_path() == Path::new("/sys");
+            let obstacle = is_this_machine.then(|| Trial.obstacle(&host.machine)).flatten().map(|why| {
+                let cure = why.cure().map(|cure| format!("\n  cure: {cure}")).unwrap_or_default();
+                format!("none of these can be counted here: {why}{cure}")
+            });
+            for note in self.notes(&listing).iter().chain(&obstacle) {
+                writeln!(io::stderr(), "note: {}", pmu_report::printable_lines(note))?;
+            }
         }
         // The process is about to end, so freeing these would be wasted time.
         std::mem::forget(listing);

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use clap::{ArgAction, ArgMatches, Args, FromArgMatches, value_parser};
+use clap::{ArgAction, value_parser};
 
 use crate::flags::{EventFlags, PlaceFlags};
 
@@ -38,7 +38,7 @@ pub(super) struct CommandLine {
     pub(super) words: Vec<OsString>,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "What to count")]
 pub(super) struct Presets {
@@ -57,12 +57,12 @@ pub(super) struct Presets {
     /// Show the cost of system management interrupts
     #[arg(long)]
     pub(super) smi_cost: bool,
-    /// Count nothing; only measure the time
+    /// Count no default events; with none named, only measure the time
     #[arg(short, long)]
     pub(super) null: bool,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "Where to count")]
 pub(super) struct TargetFlags {
@@ -70,11 +70,11 @@ pub(super) struct TargetFlags {
     #[arg(short, long)]
     pub(super) all_cpus: bool,
     /// Count these running processes
-    #[arg(short, long, value_name = "PIDS", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
-    pub(super) pid: Vec<u32>,
+    #[arg(short, long, value_name = "PIDS", value_parser = ids)]
+    pid: Vec<Ids>,
     /// Count these running threads
-    #[arg(short, long, value_name = "TIDS", value_delimiter = ',', value_parser = value_parser!(u32).range(1..=i32::MAX.into()))]
-    pub(super) tid: Vec<u32>,
+    #[arg(short, long, value_name = "TIDS", value_parser = ids)]
+    tid: Vec<Ids>,
     /// Count the events before this in these cgroups, by position
     #[arg(short = 'G', long, value_name = "CGROUPS", conflicts_with = "for_each_cgroup")]
     pub(super) cgroup: Vec<String>,
@@ -97,7 +97,7 @@ pub(super) struct TargetFlags {
     pub(super) no_affinity: bool,
 }
 
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[group(skip)]
 #[command(next_help_heading = "When to count")]
 pub(super) struct TimeFlags {
@@ -180,7 +180,7 @@ pub(super) struct OutputFlags {
     #[arg(long, overrides_with = "big_num")]
     pub(super) no_big_num: bool,
     /// Estimate the whole count of a multiplexed event (the default)
-    #[arg(long)]
+    #[arg(long, short_alias = 'c')]
     scale: bool,
     /// Print what was counted while each event had a counter
     #[arg(long, overrides_with = "scale")]
@@ -197,17 +197,45 @@ pub(super) struct OutputFlags {
 }
 
 /// What perf has and pmu-cli does not. They are known so that they can be refused by name.
-#[derive(clap::Args, Default)]
+#[derive(clap::Args)]
 #[group(skip)]
 struct Refused {
     #[arg(long, hide = true, require_equals = true)]
     iostat: Option<Option<String>>,
-    #[arg(long, hide = true)]
+    #[arg(long, hide = true, alias = "enable-tpebs-recording")]
     record_tpebs: bool,
     #[arg(long, hide = true)]
     bpf_counters: bool,
     #[arg(short = 'b', long, hide = true, alias = "bpf-attr-map")]
     bpf_prog: Option<String>,
+    #[arg(short = 'g', long, hide = true)]
+    group: bool,
+    #[arg(long, hide = true)]
+    pfm_events: Option<String>,
+}
+
+#[derive(Clone)]
+struct Ids(Vec<u32>);
+
+/// A list of ids as people type it, or as `pidof`, `pgrep` and `tr` print it.
+fn ids(text: &str) -> Result<Ids, String> {
+    let words = text.split(|letter: char| letter == ',' || letter.is_whitespace()).filter(|word| !word.is_empty());
+    let id = |word: &str| match word.parse::<i32>() {
+        Ok(id @ 1..) => Ok(id.cast_unsigned()),
+        _ => Err(format!("'{word}' is not the id of a process or thread")),
+    };
+    let ids: Vec<_> = words.map(id).collect::<Result<_, _>>()?;
+    if ids.is_empty() { Err("the list is empty".to_owned()) } else { Ok(Ids(ids)) }
+}
+
+impl TargetFlags {
+    pub(super) fn pids(&self) -> Vec<u32> {
+        self.pid.iter().flat_map(|ids| &ids.0).copied().collect()
+    }
+
+    pub(super) fn tids(&self) -> Vec<u32> {
+        self.tid.iter().flat_map(|ids| &ids.0).copied().collect()
+    }
 }
 
 impl TimeFlags {
@@ -217,25 +245,11 @@ impl TimeFlags {
 }
 
 impl Flags {
-    /// Parses a line that has only flags of events and output, spelled in full, as most lines do.
-    /// Declaring all the others to clap takes a tenth of a short run.
-    pub(crate) fn parse_usual(arguments: &[OsString]) -> Option<(Self, ArgMatches)> {
-        let bare = clap::Command::new("stat").args_override_self(true).disable_help_flag(true);
-        let mut usual =
-            OutputFlags::augment_args(EventFlags::augment_args(CommandLine::augment_args(bare)));
-        let matches = usual.try_get_matches_from_mut(arguments).ok()?;
-        std::mem::forget(usual);
-        let (presets, target, places, time, refused) = Default::default();
-        let command = CommandLine::from_arg_matches(&matches).ok()?;
-        let (events, output) = (
-            EventFlags::from_arg_matches(&matches).ok()?,
-            OutputFlags::from_arg_matches(&matches).ok()?,
-        );
-        Some((Self { command, events, presets, target, places, time, output, refused }, matches))
-    }
     /// Checks what clap cannot. `after_dashes` says whether the command follows `--`.
     pub(super) fn validate(&self, after_dashes: bool) -> Result<()> {
-        let Refused { iostat, record_tpebs, bpf_counters, bpf_prog } = &self.refused;
+        let Refused { iostat, record_tpebs, bpf_counters, bpf_prog, group, pfm_events } = &self.refused;
+        ensure!(!group, "perf no longer has -g and --group; put the events in braces: -e '{{cycles,instructions}}'");
+        ensure!(pfm_events.is_none(), "--pfm-events is not supported; use -e with the vendor's name from `pmu-cli list`, which has . where libpfm4 has :");
         let is_first = |word: &str| {
             !after_dashes && self.command.words.first().is_some_and(|first| first == word)
         };

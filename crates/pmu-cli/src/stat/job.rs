@@ -26,16 +26,23 @@ pub(super) struct Job {
 
 impl Flags {
     pub(super) fn is_attached(&self) -> bool {
-        !self.target.pid.is_empty() || !self.target.tid.is_empty()
+        !self.target.pids().is_empty() || !self.target.tids().is_empty()
     }
 
     pub(super) fn is_metric_only(&self) -> bool {
         self.output.metric_only || self.presets.topdown || self.presets.smi_cost
     }
 
+    /// Whether the target is every thread, each with counters of its own, rather than every CPU.
+    fn counts_all_threads(&self) -> bool {
+        let is_machine_wide = self.target.all_cpus || self.places.cpu.as_deref() == Some("all") || self.command.words.is_empty();
+        self.target.per_thread && is_machine_wide && self.places.aggregation() != Aggregation::Cpu
+    }
+
     fn scope(&self) -> Result<Scope> {
         Ok(match self.places.cpus()? {
             _ if self.is_attached() => Scope::Tasks,
+            None if self.counts_all_threads() => Scope::Tasks,
             Some(cpus) if !self.target.all_cpus => Scope::Cpus(cpus),
             None if !self.target.all_cpus
                 && self.places.cpu.is_none()
@@ -67,7 +74,7 @@ impl Flags {
     }
 
     fn plan(&self, planner: &Planner<'_>, request: &Request) -> Result<Plan> {
-        if self.presets.null {
+        if self.presets.null && request.is_default() && !self.presets.topdown {
             return Ok(Plan::default());
         }
         if !self.presets.topdown {
@@ -132,7 +139,7 @@ impl Flags {
     }
 
     fn target(&self, request: &Request, plan: &Plan, host: &Host) -> (Target, Subject) {
-        let (pids, tids) = (&self.target.pid, &self.target.tid);
+        let (pids, tids) = (&self.target.pids(), &self.target.tids());
         let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
         let is_uncore = |event: &pmu_plan::Event| event.pmu.kind == PmuKind::Uncore;
         let mut others = plan.events().iter().filter(|event| !is_uncore(event));
@@ -156,15 +163,11 @@ impl Flags {
                     Subject::Threads(list(tids)),
                 )
             }
+            Scope::Tasks if self.counts_all_threads() => (Target::AllThreads, Subject::Machine),
             Scope::Tasks if !only_uncore => {
                 let words: Vec<_> =
                     self.command.words.iter().map(|word| word.to_string_lossy()).collect();
                 (Target::Command(0), Subject::Command(words.join(" ")))
-            }
-            Scope::Machine(None)
-                if self.target.per_thread && self.places.aggregation() != Aggregation::Cpu =>
-            {
-                (Target::AllThreads, Subject::Machine)
             }
             Scope::Cpus(cpus) => (
                 Target::Cpus(Some(cpus.clone())),

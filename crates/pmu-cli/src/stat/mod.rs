@@ -1,9 +1,9 @@
 //! `pmu-cli stat`.
 
 mod flags;
+mod input;
 mod job;
 mod output;
-
 mod runs;
 
 use std::io::{self, Write};
@@ -11,11 +11,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::ArgMatches;
-use pmu_counters::{Command, FreezeOnSmi, Observer, Session, Signals, Target};
+use pmu_counters::{Command, FreezeOnSmi, Observer, Session, Signals, Target, raise_descriptor_limit};
 use pmu_report::PlanView;
 use pmu_sysfs::CpuSet;
 
 pub(crate) use self::flags::Flags;
+use self::input::Input;
 use self::job::Job;
 use self::output::Output;
 use self::runs::Runs;
@@ -32,12 +33,16 @@ impl Subcommand for Flags {
         )?;
         let (log, control) = (output::log_descriptor(&self)?, self.control()?);
         let host = Host::new()?;
-        let Job { plan, setup, subject } = self.job(&host, matches)?;
+        let Job { plan, mut setup, subject } = self.job(&host, matches)?;
         if self.output.dry_run {
             io::stdout().write_all(PlanView(&plan).to_string().as_bytes())?;
             return Ok(0);
         }
-        let mut output = Output::open(&self, log, subject)?;
+        let file = output::open_file(&self, log)?;
+        let signals = Signals::catch()?.adopt_orphans();
+        let mut output = Output::new(&self, file, subject, &signals)?;
+        setup.keep_incomplete = output.shows_caveats_with_values();
+        raise_descriptor_limit();
         if self.is_attached() && (self.target.all_cpus || self.places.cpu.is_some()) {
             output.warn("note: -p and -t take the place of -a and -C");
         }
@@ -46,7 +51,7 @@ impl Subcommand for Flags {
             let offline: CpuSet = listed.iter().filter(|&cpu| !online.contains(cpu)).collect();
             if !offline.is_empty() && offline != *listed {
                 output
-                    .warn(&format!("note: these CPUs are not online, and are left out: {offline}"));
+                    .warn(&format!("note: these CPUs are not online: {offline}"));
             }
         }
         if self.output.verbose > 1 {
@@ -59,7 +64,6 @@ impl Subcommand for Flags {
             ));
         }
         let passes = plan.passes() as u64;
-        let signals = Signals::catch()?;
         let _restored_at_the_end =
             self.presets.smi_cost.then(|| FreezeOnSmi::enable(&host.machine)).transpose()?;
         let mut session = Session::new(&host.machine, Arc::new(plan), setup);
@@ -68,9 +72,14 @@ impl Subcommand for Flags {
             .transpose()?
             .map(Command::inherit_sigpipe);
         (session.timing, session.control, session.quick_start) = (self.timing(), control, true);
-        let status =
-            Runs::new(&self, &host.machine, &signals, &mut output).all(&mut session, passes)?;
-        output.finish(&host.machine)?;
-        Ok(status)
+        let input = Input::new(self.time.runs() != 1 || passes > 1, passes > 1);
+        let status = Runs::new(&self, &host.machine, &signals, &mut output, input).all(&mut session, passes);
+        // The page is written even if the printed results could not be.
+        let page = output.finish(&host.machine);
+        let has_stalled = |error: &anyhow::Error| error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut);
+        match (status, signals.stop_request()) {
+            (Err(error), Some(signal)) if has_stalled(&error) => Ok(128 + signal as u8),
+            (status, _) => page.and(status),
+        }
     }
 }

@@ -1,37 +1,34 @@
 //! Where the results and notes of `stat` go.
 
-use std::fs::{File, OpenOptions};
+use std::fs::File;
 use std::io::{self, IsTerminal, Write};
 use std::os::fd::AsFd;
 use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
-use pmu_counters::{Observer, Outcome, Readings, Repeats, duplicate_inherited};
+use pmu_counters::{Observer, Outcome, Readings, Repeats, Signals, duplicate_inherited};
 use pmu_report::html::StatPage;
-use pmu_report::{Layout, Notes, Printer, Style, Subject};
+use pmu_report::{Layout, Notes, Printer, Style, Subject, printable_lines};
 use pmu_sysfs::Machine;
 
 use super::Flags;
 use crate::destination::Destination;
 use crate::sys;
 
-pub(super) struct Output {
+pub(super) struct Output<'s> {
+    signals: &'s Signals,
     /// `None` is stderr.
     file: Option<File>,
     printer: Printer,
     notes: Notes,
     page: Option<(StatPage, Destination)>,
+    /// The page has been given counts.
+    has_results: bool,
     is_quiet: bool,
+    is_text: bool,
     shows_notes: bool,
     shows_times: bool,
-}
-
-fn write(file: &mut Option<File>, text: &str) -> io::Result<()> {
-    match file {
-        Some(file) => file.write_all(text.as_bytes()),
-        None => io::stderr().write_all(text.as_bytes()),
-    }
 }
 
 /// The descriptor of `--log-fd`. It must be taken before this process opens anything.
@@ -42,8 +39,17 @@ pub(super) fn log_descriptor(flags: &Flags) -> Result<Option<File>> {
         .transpose()
 }
 
-impl Output {
-    pub(super) fn open(flags: &Flags, log: Option<File>, subject: Subject) -> Result<Self> {
+/// Where the results go, unless that is stderr. Opening a FIFO waits, so signals must still work.
+pub(super) fn open_file(flags: &Flags, log: Option<File>) -> Result<Option<File>> {
+    let own = &flags.output;
+    let Some(path) = own.output.as_ref().filter(|path| path.as_os_str() != "-" && !own.quiet) else { return Ok(log) };
+    let start = if own.json_output { String::new() } else { format!("# started on {}\n", sys::now()) };
+    let opened = pmu_file::open_stream(path, own.append).and_then(|mut file| file.write_all(start.as_bytes()).map(|()| file));
+    opened.map(Some).with_context(|| format!("cannot write {}", path.display()))
+}
+
+impl<'s> Output<'s> {
+    pub(super) fn new(flags: &Flags, file: Option<File>, subject: Subject, signals: &'s Signals) -> Result<Self> {
         let own = &flags.output;
         let html = own.html.as_deref().map(Destination::new).transpose()?;
         let mut style = Style::new(match own.field_separator.as_deref() {
@@ -52,24 +58,6 @@ impl Output {
             None if own.json_output => Layout::Json,
             None => Layout::Text,
         });
-        let mut file = log;
-        if let Some(path) = own.output.as_ref().filter(|path| path.as_os_str() != "-" && !own.quiet)
-        {
-            let opened = OpenOptions::new()
-                .create(true)
-                .write(true)
-                .append(own.append)
-                .truncate(!own.append)
-                .open(path);
-            let start = if style.layout == Layout::Json {
-                String::new()
-            } else {
-                format!("# started on {}\n", sys::now())
-            };
-            let started =
-                opened.and_then(|mut file| file.write_all(start.as_bytes()).map(|()| file));
-            file = Some(started.with_context(|| format!("cannot write {}", path.display()))?);
-        }
         let is_text = style.layout == Layout::Text;
         if is_text {
             style.numerals = sys::numerals();
@@ -89,6 +77,7 @@ impl Output {
                 || io::stderr().is_terminal()
                 || file.as_ref().is_some_and(is_apart_from_stderr));
         Ok(Self {
+signals, is_text, has_results: false,
             file,
             page: html
                 .map(|file| (StatPage::new(subject.clone()).during(command_line(flags)), file)),
@@ -98,6 +87,11 @@ impl Output {
             shows_notes,
             shows_times: own.verbose > 0,
         })
+    }
+
+    /// Whether a reader of a value also sees the notes on it.
+    pub(super) fn shows_caveats_with_values(&self) -> bool {
+        self.is_text && self.shows_notes
     }
 
     fn observe(&mut self, readings: &Readings) {
@@ -116,7 +110,9 @@ impl Output {
     }
 
     fn print(&mut self, text: impl FnOnce(&mut Printer) -> &str) -> io::Result<()> {
-        if self.is_quiet { Ok(()) } else { write(&mut self.file, text(&mut self.printer)) }
+        let stderr = io::stderr();
+        let to = self.file.as_ref().map_or(stderr.as_fd(), AsFd::as_fd);
+        if self.is_quiet { Ok(()) } else { self.signals.write_all(to, text(&mut self.printer).as_bytes()) }
     }
 
     pub(super) fn run(&mut self, readings: &Readings) -> Result<()> {
@@ -131,8 +127,9 @@ impl Output {
 
     /// The page has the totals even when only intervals are printed.
     pub(super) fn keep_run(&mut self, outcome: &Outcome<'_>) {
-        if let Some((page, _)) = self.page.as_mut().filter(|_| outcome.is_complete) {
+        if let Some((page, _)) = self.page.as_mut().filter(|_| outcome.is_complete || outcome.interrupted.is_some()) {
             page.run(outcome.readings);
+ self.has_results = true;
         }
     }
 
@@ -153,7 +150,7 @@ impl Output {
         if !self.notes.is_empty() {
             self.announce(self.notes.to_string().trim_end());
         }
-        self.page.map_or(Ok(()), |(page, file)| file.write(&page.to_html(&machine.identity())))
+        self.page.filter(|_| self.has_results).map_or(Ok(()), |(page, file)| file.write(&page.to_html(&machine.identity())))
     }
 }
 
@@ -168,7 +165,7 @@ fn is_apart_from_stderr(file: &File) -> bool {
     identity(file.as_fd()) != identity(io::stderr().as_fd())
 }
 
-impl Observer for Output {
+impl Observer for Output<'_> {
     fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()> {
         self.observe(readings);
         self.page.iter_mut().for_each(|(page, _)| page.interval(time, readings));
@@ -178,7 +175,7 @@ impl Observer for Output {
     fn announce(&mut self, message: &str) {
         if !self.is_quiet {
             // Remarks are not worth ending a measurement for.
-            let _ = write(&mut None, &format!("{message}\n"));
+            let _ = self.signals.write_all(io::stderr(), (printable_lines(message) + "\n").as_bytes());
         }
     }
 }

@@ -1,37 +1,54 @@
 //! The runs of one `stat`, with what comes before and after each.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
-use pmu_counters::{Command, Likeness, Repeats, Session, Setup, Signals, Target};
+use pmu_counters::{Command, Likeness, Readings, Repeats, Session, Setup, Signals, Target};
 use pmu_sysfs::Machine;
 
 use super::Flags;
+use super::input::Input;
 use super::output::Output;
 
-pub(super) struct Runs<'a> {
+/// The runs that ended with one status. A run that fails early must not pass for a quick one, so
+/// only runs with the same status are averaged.
+struct Outcomes {
+    repeats: Repeats,
+    /// Their wall-clock times, if those are to be listed.
+    times: Vec<Duration>,
+    /// The number of the first, from 1.
+    first: u64,
+}
+
+pub(super) struct Runs<'a, 's> {
     flags: &'a Flags,
     machine: &'a Machine,
     signals: &'a Signals,
-    output: &'a mut Output,
+    output: &'a mut Output<'s>,
     /// The first that was not 0.
     status: u8,
     is_cut_short: bool,
-    repeats: Option<Repeats>,
-    times: Vec<Duration>,
+    input: Input,
+    by_status: BTreeMap<u8, Outcomes>,
+    /// How many runs have had all of their passes.
+    completed: u64,
+    /// The first status that was not 0 among the passes of the current run.
+    run_status: u8,
     likeness: Likeness,
 }
 
-impl<'a> Runs<'a> {
+impl<'a, 's> Runs<'a, 's> {
     pub(super) fn new(
         flags: &'a Flags,
         machine: &'a Machine,
         signals: &'a Signals,
-        output: &'a mut Output,
+        output: &'a mut Output<'s>,
+        input: Input,
     ) -> Self {
         Self {
             flags,
@@ -40,8 +57,7 @@ impl<'a> Runs<'a> {
             output,
             status: 0,
             is_cut_short: false,
-            repeats: None,
-            times: Vec::new(),
+input, by_status: BTreeMap::new(), completed: 0, run_status: 0,
             likeness: Likeness::default(),
         }
     }
@@ -56,7 +72,7 @@ impl<'a> Runs<'a> {
             shows_progress.then(|| ProgressBar::new(wanted).with_finish(ProgressFinish::AndClear));
         let (mut made, mut result) = (0, Ok(()));
         while result.is_ok() && !self.is_cut_short && (wanted == 0 || made < wanted) {
-            result = self.one(session, prints_whole);
+            result = if made > 0 { self.input.rewind() } else { Ok(()) }.and_then(|()| self.one(session, prints_whole));
             made += 1;
             progress.iter().for_each(|progress| progress.inc(1));
             if made != wanted {
@@ -67,10 +83,24 @@ impl<'a> Runs<'a> {
         if let Some(difference) = self.likeness.difference().filter(|_| passes > 1) {
             self.output.warn(&format!("note: the runs were not alike, so counts from different runs may not fit together: {difference}"));
         }
-        self.output.keep_repeats(self.repeats.as_ref());
+        let usual = self.by_status.iter().max_by_key(|&(&status, own)| (status == 0, own.repeats.elapsed().count(), std::cmp::Reverse(own.first)));
         // The runs that were made are printed even if a later one failed.
-        if let Some(repeats) = self.repeats.filter(|_| prints_whole) {
-            self.output.repeats(&repeats, &self.times)?;
+        if let Some((&usual, Outcomes { repeats, times, .. })) = usual {
+            self.output.keep_repeats(Some(repeats));
+            if prints_whole {
+                result = result.and(self.output.repeats(repeats, times));
+            }
+            for (&status, own) in &self.by_status {
+                let which = match own.repeats.elapsed().count() - 1 {
+                    0 => format!("run {}", own.first),
+                    more => format!("run {} and {more} more", own.first),
+                };
+                if status != usual {
+                    self.output.warn(&format!("note: the mean leaves out {which}, which failed with status {status}"));
+                } else if status != 0 {
+                    self.output.warn(&format!("note: no run succeeded; the mean is of {which}, which failed with status {status}"));
+                }
+            }
         }
         result.map(|()| self.status)
     }
@@ -84,30 +114,41 @@ impl<'a> Runs<'a> {
         if time.sync {
             rustix::fs::sync();
         }
-        let outcome = session.run(self.signals, self.output)?;
+        let mut outcome = session.run(self.signals, self.output)?;
         match outcome.exit {
             Some(exit) => {
                 self.fail_with(exit.code());
                 self.likeness.add(&exit);
+if self.run_status == 0 { self.run_status = exit.code(); }
                 self.is_cut_short = outcome.interrupted.is_some()
                     || exit.status.signal().is_some() && time.timeout.is_none();
             }
             None => self.interrupt(outcome.interrupted),
         }
         self.output.keep_run(&outcome);
-        match &mut self.repeats {
-            _ if !outcome.is_complete && !self.is_cut_short => {
-                return self.hook("--post", time.post.as_ref());
-            }
-            _ if time.runs() <= 1 && prints_whole => self.output.run(outcome.readings)?,
-            _ if time.runs() <= 1 => {}
-            // A part of a run would drag down the mean of the whole ones.
-            Some(_) if self.is_cut_short => return self.hook("--post", time.post.as_ref()),
-            Some(repeats) => repeats.add(outcome.readings),
-            None => self.repeats = Some(Repeats::new(outcome.readings)),
+        if let Some(failure) = outcome.failure.take() {
+            return Err(failure).context("cannot write the results");
         }
-        self.times.extend(self.flags.output.table.then_some(outcome.readings.elapsed()));
+        if outcome.is_complete || self.is_cut_short {
+            self.completed += 1;
+            let status = std::mem::take(&mut self.run_status);
+            if time.runs() > 1 {
+                self.add_run(status, outcome.readings);
+            } else if prints_whole {
+                self.output.run(outcome.readings)?;
+            }
+        }
         self.hook("--post", time.post.as_ref())
+    }
+
+    fn add_run(&mut self, status: u8, readings: &Readings) {
+        // A part of a run would drag down the mean of the whole ones.
+        if self.is_cut_short && self.completed > 1 {
+            return self.output.warn(&format!("note: the mean leaves out run {}, which was cut short", self.completed));
+        }
+        let outcomes = self.by_status.entry(status).and_modify(|own| own.repeats.add(readings));
+        let outcomes = outcomes.or_insert_with(|| Outcomes { repeats: Repeats::new(readings), times: Vec::new(), first: self.completed });
+        outcomes.times.extend(self.flags.output.table.then_some(readings.elapsed()));
     }
 
     fn fail_with(&mut self, status: u8) {

@@ -1,6 +1,8 @@
 //! A plan's counters, open on a target.
 
 mod counter;
+mod dropped;
+mod family;
 mod hotplug;
 mod open;
 mod passes;
@@ -14,15 +16,15 @@ mod tests;
 mod times;
 
 use std::ops::Range;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use pmu_plan::Plan;
 use pmu_sysfs::Machine;
-use rustc_hash::FxHashMap;
 
-use self::counter::{Counter, Purpose, read_group};
+use self::counter::{Counter, Mark, Purpose, read_group};
 pub use self::hotplug::CpuChanges;
+use self::dropped::ExecWatches;
 use self::hotplug::Hotplug;
 use self::passes::Pass;
 use self::times::Times;
@@ -31,7 +33,7 @@ use crate::kernel::{Kernel, Site, Start};
 use crate::layout::Layout;
 use crate::negotiate::Fallback;
 use crate::sys::perf::Linux;
-use crate::{Error, Exit, Held, Missing, Readings, Setup, Starvation};
+use crate::{Caveat, Error, Exit, Held, Missing, Readings, Setup, Shortfall, Starvation, Target, Usage};
 
 /// A value that grows from zero in each run, as it is now, and as it was at the bounds of the windows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -89,13 +91,19 @@ struct OpenGroup {
     is_detached: bool,
 }
 
+pub(crate) struct Checkpoint {
+    marks: Vec<Mark>,
+    times: Times,
+}
+
 /// The counters of a plan, open on a target. They count nothing until they are started.
 pub struct Counters<'m> {
     machine: &'m Machine,
     kernel: &'m dyn Kernel,
     setup: Setup,
     layout: Arc<Layout>,
-    cgroups: FxHashMap<Arc<str>, OwnedFd>,
+    cgroups: open::Cgroups,
+    descriptor_ceiling: u64,
     passes: Vec<Pass>,
     pass: usize,
     /// The counters of the current pass.
@@ -106,10 +114,15 @@ pub struct Counters<'m> {
     refusals: Vec<Option<Missing>>,
     times: Times,
     hotplug: Hotplug,
+    exec_watches: ExecWatches,
+    /// What the counts of this run leave out.
+    shortfall: Option<Shortfall>,
     /// By event: why it gets no counter, once that has happened.
     starvation: Vec<Option<Starvation>>,
     /// By cell: for how long those of its counters were enabled that never ran.
     waited: Vec<u64>,
+    /// By place: whether its tasks have exited, if that has been asked during this read.
+    is_dead: Vec<Option<bool>>,
     words: Vec<u64>,
     readings: Readings,
 }
@@ -191,6 +204,7 @@ impl<'m> Counters<'m> {
             }
         });
         self.check_cpus();
+        self.exec_watches.look();
     }
 
     /// Gives pinned groups that have lost their counters another chance, which the kernel does not.
@@ -218,6 +232,12 @@ impl<'m> Counters<'m> {
 
     /// Pauses counting.
     pub fn disable(&mut self) {
+        self.times.was_paused = true;
+        self.cut_off();
+    }
+
+    /// Stops counting, because the run is about to be ended.
+    pub(crate) fn cut_off(&mut self) {
         self.times.switch(self.machine, false);
         self.switch(false, false, |_, _| true);
     }
@@ -227,16 +247,68 @@ impl<'m> Counters<'m> {
         let layout = self.layout.clone();
         let is_named = |row: &pmu_plan::Row| row.name == name || *row.spec == *name;
         let is_chosen = |id: pmu_plan::EventId| is_named(&layout.plan[layout.row_of[id.0]]);
-        // A witness is needed for as long as any event is.
+        self.times.was_paused |= !on;
+        // Witnesses of the time on each core type start with any event, and stop only with all.
         self.switch(on, false, |_, counter| counter.purpose.event().map_or(on, is_chosen));
         layout.plan.rows().iter().any(is_named)
     }
 
     /// Ends a run. `exit` is how the command ended, if there was one.
     pub fn stop(&mut self, exit: Option<&Exit>) {
-        let usage = self.setup.target.command().and(exit).map(|exit| exit.usage);
-        self.times.stop(self.machine, usage);
-        self.switch(false, false, |_, _| true);
+        if let (Some(id), Some(exit)) = (self.setup.target.command(), exit) {
+            self.reaped(id, exit.usage);
+        }
+        self.finish_run();
+    }
+
+    /// Takes what the command, or an orphan of it, used. This process has just waited for it.
+    pub(crate) fn reaped(&mut self, id: u32, usage: Usage) {
+        if self.setup.target.command().is_some() {
+            self.times.reaped(self.machine, id, usage);
+            self.times.usage = Some(self.times.usage.map_or(usage, |known| known.plus(usage)));
+        }
+    }
+
+    /// Ends a run whose processes have been [`reaped`](Self::reaped).
+    pub(crate) fn finish_run(&mut self) {
+        let is_whole = self.times.is_enabled() && !self.times.was_paused && self.setup.inherit;
+        self.cut_off();
+        let on_tasks = self.passes[self.pass].groups.iter().filter(|group| group.site.task.is_some());
+        let enabled = on_tasks.map(|group| self.counters[group.members.start].raw.enabled).max();
+        if let (Target::Command(id), Some(usage), Some(enabled), true) = (&self.setup.target, self.times.usage, enabled, is_whole) {
+            self.exec_watches.check_usage(*id, usage, std::time::Duration::from_nanos(enabled));
+        }
+    }
+
+    pub(crate) fn counts_children(&self) -> bool {
+        self.setup.inherit && !self.layout.plan.rows().is_empty() && self.times.is_enabled()
+    }
+
+    /// Says that orphans of the command become children of this process.
+    pub(crate) fn adopt_orphans(&mut self) {
+        self.times.family.adopt_orphans();
+    }
+
+    /// Records that the counts of this run leave something out.
+    pub(crate) fn fall_short(&mut self, shortfall: Shortfall) {
+        self.shortfall = Some(shortfall);
+        if self.setup.keep_incomplete || self.setup.aggregation == crate::Aggregation::Thread {
+            self.add_caveat(Caveat::Incomplete(shortfall), None);
+        }
+    }
+
+    /// What has been counted so far, to go [`back`](Self::go_back) to.
+    pub(crate) fn checkpoint(&mut self) -> Checkpoint {
+        self.peek();
+        Checkpoint { marks: self.counters.iter().map(|counter| counter.marks.now).collect(), times: self.times.clone() }
+    }
+
+    /// Ends the run as it was at `checkpoint`. No interval may have ended since.
+    pub(crate) fn go_back(&mut self, checkpoint: Checkpoint) {
+        self.cut_off();
+        self.counters.iter_mut().zip(checkpoint.marks).for_each(|(counter, mark)| counter.marks.now = mark);
+        self.times = checkpoint.times;
+        self.times.freeze();
     }
 
     /// Counts one whole run of a command, and reads the counters.
@@ -248,7 +320,7 @@ impl<'m> Counters<'m> {
         Ok(exit)
     }
 
-    /// Reads every counter, and returns what was counted since the last read. It allocates nothing.
+    /// Reads every counter, and returns what was counted since the last read.
     pub fn read(&mut self) -> &Readings {
         self.times.read(self.machine);
         self.read_wanted();
@@ -279,6 +351,6 @@ impl<'m> Counters<'m> {
 
     /// Looks at the CPU times of tasks that are not this process's children, which vanish with them.
     pub(crate) fn sample_times(&mut self) {
-        self.times.sample(self.machine);
+        self.times.sample(self.machine, false);
     }
 }

@@ -1,13 +1,15 @@
 //! Opening every group of a plan at every site of a target.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pmu_plan::{Attr, EventId, Group, Plan, RowId, Source, Tool, with_modifiers};
+use pmu_plan::{Attr, EventId, Group, Plan, RowId, Scope, Source, Tool, with_modifiers};
 use pmu_sysfs::{Machine, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
+use rustix::io::Errno;
 
+use super::dropped::ExecWatches;
 use super::hotplug::Hotplug;
 use super::residency::{Residency, Witness};
 use super::times::Times;
@@ -17,16 +19,13 @@ use crate::diagnose::Diagnosis;
 use crate::kernel::{Kernel, Site, Start};
 use crate::layout::Layout;
 use crate::negotiate::{Negotiator, Opened, Where, complete, open_counter};
-use crate::setup::Sites;
-use crate::sys::limits;
-use crate::{Aggregation, Caveat, Error, Missing, Readings, Setup, Target};
+use crate::setup::{SPARE_DESCRIPTORS, Sites};
+use crate::{Aggregation, Caveat, Error, Missing, Readings, Setup, Shortfall, Target};
 
 /// For how long attaching starts over because the target keeps starting threads.
 const ATTACH_PATIENCE: Duration = Duration::from_millis(500);
-/// Descriptors that are kept from the counters, for files and commands.
-const SPARE_DESCRIPTORS: usize = 8;
 
-type Cgroups = FxHashMap<Arc<str>, OwnedFd>;
+pub(super) type Cgroups = FxHashMap<Arc<str>, Result<OwnedFd, Missing>>;
 
 pub(super) fn open<'m>(
     kernel: &'m dyn Kernel,
@@ -45,12 +44,18 @@ pub(super) fn open<'m>(
             "counts by thread need tasks as the target, and counts by CPU need CPUs",
         ));
     }
-    setup.target.check(machine)?;
+    let needed = setup.target.scope();
+    // CPUs that are listed without `-a` are planned as threads that may not fill their cores.
+    let is_same = |planned: &Scope| *planned == needed || on_cpus && planned.listed_cpus().is_some_and(|cpus| Some(cpus) == needed.listed_cpus());
+    if let Some(planned) = plan.required_scope().filter(|planned| !is_same(planned)) {
+        return Err(Error::WrongScope { planned: planned.clone(), needed });
+    }
+    let absent = setup.target.absent(machine)?;
     let began = Instant::now();
     loop {
-        let mut sites = Sites::new(machine, &setup.target)?;
+        let mut sites = Sites::new(machine, &setup)?;
         let mut opener = Opener::new(kernel, machine, &plan, &setup, &mut sites)?;
-        let cgroups = open_cgroups(machine, &plan)?;
+        let cgroups = opener.open_cgroups()?;
         // Last to first, so that the first is the one that stays open.
         let passes =
             (0..plan.passes()).rev().map(|pass| opener.open_pass(pass, &sites.tasks, &cgroups));
@@ -58,18 +63,16 @@ pub(super) fn open<'m>(
         passes.reverse();
         // A thread that started meanwhile has inherited the counters only if its parent had them by
         // then. There is no telling, and opening them on it could count it twice.
-        let late = match setup.target {
-            Target::Processes(_) => setup
-                .target
-                .tasks(machine)?
-                .iter()
-                .filter(|tid| sites.tasks.binary_search(tid).is_err())
-                .count(),
-            _ => 0,
-        };
-        if late == 0 || began.elapsed() > ATTACH_PATIENCE {
-            opener.layout.caveats.extend((late > 0).then_some((Caveat::LateThreads(late), None)));
-            return Ok(opener.finish(passes, cgroups));
+        let is_new = |tid: &u32| sites.tasks.binary_search(tid).is_err();
+        let has_late_threads = matches!(setup.target, Target::Processes(_)) 
+            && setup.target.tasks(machine)?.iter().any(is_new);
+        if !has_late_threads || began.elapsed() > ATTACH_PATIENCE {
+            let mut counters = opener.finish(passes, cgroups);
+            absent.iter().for_each(|&id| counters.add_caveat(Caveat::AbsentTask(id), None));
+            if has_late_threads {
+                counters.fall_short(Shortfall::LateThreads);
+            }
+            return Ok(counters);
         }
     }
 }
@@ -90,6 +93,8 @@ struct Opener<'p, 'm> {
     /// By cell: how many of its counters have been opened, in any pass.
     opened: Vec<u32>,
     hotplug: Hotplug,
+    exec_watches: ExecWatches,
+    descriptor_ceiling: u64,
 }
 
 /// Records why a cell has no value. A rejection may be forgiven later, so it hides no other cause.
@@ -97,34 +102,6 @@ fn refuse(refusal: &mut Option<Missing>, why: Missing) {
     if why != Missing::Rejected || refusal.is_none() {
         *refusal = Some(why);
     }
-}
-
-fn open_cgroups(machine: &Machine, plan: &Plan) -> Result<Cgroups, Error> {
-    let mut opened = FxHashMap::default();
-    let mut names = plan.events().iter().filter_map(|event| event.cgroup.as_ref()).peekable();
-    if names.peek().is_some() {
-        limits::raise_descriptors();
-        let cgroups = machine.cgroups()?;
-        for name in names {
-            if !opened.contains_key(name) {
-                opened.insert(
-                    name.clone(),
-                    cgroups.open(name)?.ok_or_else(|| Error::NoSuchCgroup(name.to_string()))?,
-                );
-            }
-        }
-    }
-    Ok(opened)
-}
-
-/// Raises the limit if `needed` counters come near it, and holds a few descriptors back from them.
-fn reserve_descriptors(needed: usize) -> Vec<OwnedFd> {
-    if needed as u64 + 64 < limits::descriptors() {
-        return Vec::new();
-    }
-    limits::raise_descriptors();
-    let spare = |_| rustix::event::eventfd(0, rustix::event::EventfdFlags::CLOEXEC).ok();
-    (0..SPARE_DESCRIPTORS.min(limits::descriptors() as usize / 8)).map_while(spare).collect()
 }
 
 impl<'p, 'm: 'p> Opener<'p, 'm> {
@@ -142,12 +119,12 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             }
         }
         let layout = Layout::new(machine, plan.clone(), setup.aggregation, target, &sites)?;
-        let negotiator = Negotiator::new(
-            kernel,
-            plan,
-            Diagnosis::new(kernel, machine),
-            setup.target.is_running_task(),
-        );
+        let mut diagnosis = Diagnosis::new(kernel, machine);
+        let cgroups: FxHashSet<_> = plan.events().iter().flat_map(|event| &event.cgroup).collect();
+        let cpus = target.cpus.as_ref().map_or(0, |cpus| cpus.len());
+        let counters: usize = sites.iter().map(Vec::len).sum();
+        diagnosis.descriptors_needed = (counters + cgroups.len() + cpus) as u64 + 2 * SPARE_DESCRIPTORS;
+        let negotiator = Negotiator::new(kernel, plan, diagnosis, setup.target.is_running_task());
         let refusals = vec![None; layout.cells.len()];
         let counted = plan.events().iter().zip(&sites).filter(|(event, _)| event.attr().is_some());
         let on_cpus = counted.flat_map(|(_, sites)| sites).filter(|site| site.task.is_none());
@@ -166,11 +143,35 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             counters: Vec::new(),
             refusals,
             hotplug,
+            exec_watches: ExecWatches::new(&setup.target, plan),
+            descriptor_ceiling: setup.descriptor_ceiling(),
         })
     }
 
+    /// Opens each cgroup's folder. It fails only if none of them exists.
+    fn open_cgroups(&self) -> Result<Cgroups, Error> {
+        let mut opened = Cgroups::default();
+        let names = self.plan.events().iter().filter_map(|event| event.cgroup.as_ref());
+        let Some(first) = names.clone().next() else { return Ok(opened) };
+        let hierarchy = self.machine.cgroups()?;
+        let shortage = || self.negotiator.diagnosis.shortage(Errno::MFILE);
+        for name in names {
+            opened.entry(name.clone()).or_insert_with(|| match hierarchy.open(name) {
+                Ok(Some(folder)) if folder.as_raw_fd() as u64 >= self.descriptor_ceiling => Err(shortage()),
+                Ok(folder) => folder.ok_or(Missing::NoSuchCgroup),
+                Err(error) if error.is_shortage() => Err(shortage()),
+                Err(error) if error.is_denied() => Err(Missing::CgroupDenied),
+                Err(_) => Err(Missing::CgroupUnusable),
+            });
+        }
+        if opened.values().all(|folder| matches!(folder, Err(Missing::NoSuchCgroup))) {
+            return Err(Error::NoSuchCgroup(first.to_string()));
+        }
+        Ok(opened)
+    }
+
     fn at<'c>(&self, site: Site, members: usize, cgroup: Option<&'c OwnedFd>) -> Where<'c> {
-        let inherit = self.setup.inherit && site.task.is_some();
+        let inherit = self.setup.inherits_at(site);
         Where {
             site,
             cgroup: cgroup.map(AsFd::as_fd),
@@ -184,6 +185,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             // is during a fork or an exit. Its members can always be read one by one.
             read_as_group: members > 1 && !inherit,
             has_members: members > 1,
+descriptor_ceiling: self.descriptor_ceiling,
         }
     }
 
@@ -198,15 +200,17 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
 
     fn open_groups(&mut self, pass: usize, cgroups: &Cgroups) -> Result<(), Error> {
         let (plan, all_sites) = (self.plan, std::mem::take(&mut self.sites));
-        let cgroup_of = |group: &Group| {
-            plan[group.events[0]].cgroup.as_deref().and_then(|name| cgroups.get(name))
-        };
-        let _spare = reserve_descriptors(all_sites.iter().map(Vec::len).sum());
+        let folder_of = |group: &Group| plan[group.events[0]].cgroup.as_deref().and_then(|name| cgroups.get(name));
+        let cgroup_of = |group: &Group| folder_of(group).and_then(|folder| folder.as_ref().ok());
 
         // Each group is negotiated at its first site, and then opened as agreed at the others.
         let (mut agreed, mut remaining) = (Vec::new(), Vec::new());
         for (index, group) in plan.groups().iter().enumerate() {
             if group.pass.is_some_and(|own| own != pass) {
+                continue;
+            }
+            if let Some(&Err(why)) = folder_of(group) {
+                group.events.iter().for_each(|id| self.negotiator.refusals[id.0] = Some(why));
                 continue;
             }
             // A member may be wanted at fewer sites than the rest: a per-package event, for one.
@@ -216,23 +220,9 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             let mut parts = None;
             while let Some(site) = parts.is_none().then(|| sites.next()).flatten() {
                 let at = self.at(site, group.events.len(), cgroup_of(group));
-                // An uncore unit that one package lacks is rejected there, and may exist in the next.
-                let may_be_absent = plan.pmu_of(group).kind == PmuKind::Uncore && sites.len() > 0;
                 let opened = self.negotiator.open_group(group, at)?;
-                let is_absent = may_be_absent
-                    && group
-                        .events
-                        .iter()
-                        .all(|id| self.negotiator.refusals[id.0] == Some(Missing::Rejected));
-                if is_absent {
-                    for id in &group.events {
-                        refuse(
-                            &mut self.refusals[self.layout.cell_of(self.layout.row_of[id.0], site)],
-                            Missing::Rejected,
-                        );
-                    }
-                }
-                parts = opened.filter(|_| !is_absent).map(|parts| (parts, at));
+                let is_skipped = opened.is_some() && sites.len() > 0 && self.refuse_only_here(group, site);
+                parts = opened.filter(|_| !is_skipped).map(|parts| (parts, at));
             }
             let Some((parts, at)) = parts else {
                 let why = if widest.is_some_and(Vec::is_empty) {
@@ -252,7 +242,12 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                 .extend(sites.flat_map(|site| (first..agreed.len()).map(move |part| (site, part))));
         }
 
-        remaining.sort_unstable();
+        // If the descriptors will run out, the first events get all of theirs, and so have values.
+        if self.negotiator.diagnosis.descriptors_needed <= self.descriptor_ceiling {
+            remaining.sort_unstable();
+        } else {
+            remaining.sort_unstable_by_key(|&(site, part)| (part, site));
+        }
         let mut pin = Pin::default();
         for same_cpu in remaining.chunk_by(|a, b| a.0.cpu == b.0.cpu) {
             let calls: usize = same_cpu.iter().map(|&(_, part)| agreed[part].1.len()).sum();
@@ -279,6 +274,23 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         }
         self.sites = all_sites;
         Ok(())
+    }
+
+    /// If `group` has just been refused for a reason that may not hold at its other sites, records
+    /// that for `site` alone, and says so.
+    fn refuse_only_here(&mut self, group: &Group, site: Site) -> bool {
+        let is_local = |why: Missing| match why {
+            // An uncore unit that one package lacks is rejected there.
+            Missing::Rejected => self.plan.pmu_of(group).kind == PmuKind::Uncore,
+            Missing::ForeignTask | Missing::Denied => site.task.is_some(),
+            _ => false,
+        };
+        let causes = group.events.iter().map(|id| self.negotiator.refusals[id.0].filter(|&why| is_local(why)));
+        let Some(causes) = causes.collect::<Option<Vec<_>>>() else { return false };
+        for (id, why) in group.events.iter().zip(causes) {
+            refuse(&mut self.refusals[self.layout.cell_of(self.layout.row_of[id.0], site)], why);
+        }
+        true
     }
 
     /// Why a group found no site to open at.
@@ -334,11 +346,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         if !self.groups.iter().any(|group| matches!(group.absence, Absence::OnHybrid { .. })) {
             return Residency::default();
         }
-        let _spare = reserve_descriptors(
-            self.counters.len()
-                + tasks.len() * self.machine.online_cpus().map_or(0, |cpus| cpus.len()),
-        );
         let (mut residency, witnesses) = Residency::new(self.plan, tasks);
+        self.negotiator.diagnosis.descriptors_needed += (tasks.len() * witnesses.len()) as u64;
         for &task in tasks {
             for &witness in &witnesses {
                 let at = self.at(Site { cpu: Some(witness.cpu), task: Some(task) }, 1, None);
@@ -362,6 +371,16 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             }
         }
         residency
+    }
+
+    /// Marks the cells of threads that exited before they got a counter.
+    fn mark_vanished_threads(&mut self) {
+        for (position, cell) in self.layout.cells.iter().enumerate() {
+            let is_counter = self.plan.first_event(cell.row).attr().is_some();
+            if is_counter && self.opened[position] == 0 && self.setup.aggregation == Aggregation::Thread {
+                self.refusals[position].get_or_insert(Missing::TargetGone);
+            }
+        }
     }
 
     /// Leaves out of each sum the uncore units that the driver rejects where it accepts others, which
@@ -410,9 +429,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             for &id in &row.events {
                 let why = match plan[id].source {
                     Source::Unavailable(cause) => Some(negotiator.diagnosis.unavailable(cause)),
-                    Source::Tool(Tool::UserTime | Tool::SystemTime) if event.cgroup.is_some() => {
-                        Some(Missing::NotPerCgroup)
-                    }
+                    _ if event.cpu_time().is_some() && event.cgroup.is_some() => Some(Missing::NotPerCgroup),
+                    _ if event.cpu_time().is_some() && event.cpus.is_some() && !matches!(self.setup.target, Target::Cpus(_)) => Some(Missing::CannotExclude),
                     _ => negotiator.refusals[id.0],
                 };
                 let Some(why) = why else { continue };
@@ -427,18 +445,20 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
     fn finish(mut self, passes: Vec<Pass>, cgroups: Cgroups) -> Counters<'m> {
         self.describe_rows();
         self.forgive_absent_units();
+        self.mark_vanished_threads();
         let widest = passes
             .iter()
             .flat_map(|pass| &pass.groups)
             .map(|group| group.members.len())
             .max()
             .unwrap_or(0);
-        let times = Times::new(&self.layout, self.setup, &self.sites);
+        let times = Times::new(self.machine, &self.layout, self.setup, &self.sites);
         let layout = Arc::new(self.layout);
         Counters {
             machine: self.machine,
             kernel: self.kernel,
             setup: self.setup.clone(),
+is_dead: vec![None; layout.places.len()],
             readings: Readings::new(layout.clone()),
             layout,
             cgroups,
@@ -451,6 +471,9 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             refusals: self.refusals,
             times,
             hotplug: self.hotplug,
+exec_watches: self.exec_watches,
+shortfall: None,
+descriptor_ceiling: self.descriptor_ceiling,
             words: vec![0; 3 + widest],
         }
     }

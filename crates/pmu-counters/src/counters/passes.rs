@@ -4,6 +4,8 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use pmu_plan::{Attr, EventId, RowId};
 
+use super::dropped::ExecWatches;
+use crate::kernel::Site;
 use super::residency::{Residency, Witness};
 use super::{Counter, Counters, OpenGroup, Purpose, Window};
 use crate::negotiate::{Where, apply_filter, complete, open_counter};
@@ -42,11 +44,24 @@ impl Counters<'_> {
         {
             *old = new;
         }
-        self.times.restart(self.setup.target.command());
+        if let (Some(companion), Some(new)) = (&mut self.setup.companion, command) {
+            companion.id = new;
+        }
+        self.times.restart(&self.setup);
+        if self.setup.target.command().is_some() {
+            self.exec_watches = ExecWatches::new(&self.setup.target, &self.layout.plan);
+            self.shortfall = None;
+        }
         if self.passes.len() > 1 || self.setup.target.command().is_some() {
             return self.reopen();
         }
         self.counters.iter_mut().for_each(|counter| counter.marks = Default::default());
+        let companion = self.setup.companion.as_ref().map(|companion| companion.first_id);
+        let pass = &self.passes[self.pass];
+        for group in pass.groups.iter().filter(|group| companion.is_some() && group.site.task == companion) {
+            let fds = self.open_as_agreed(group, &pass.purposes[group.members.clone()])?;
+            self.counters[group.members.clone()].iter_mut().zip(fds).for_each(|(counter, fd)| counter.replace(fd));
+        }
         Ok(())
     }
 
@@ -59,9 +74,7 @@ impl Counters<'_> {
         let old: Vec<_> = self.counters.drain(..).filter(is_tracepoint).collect();
         let mut groups = std::mem::take(&mut self.passes[self.pass].groups);
         groups.sort_by_key(|group| group.members.start);
-        let opened = groups.iter_mut().try_for_each(|group| {
-            group.site.task =
-                group.site.task.map(|task| self.setup.target.command().unwrap_or(task));
+        let opened = groups.iter().try_for_each(|group| {
             let purposes = &self.passes[self.pass].purposes[group.members.clone()];
             let fds = self.open_as_agreed(group, purposes)?;
             self.counters.extend(
@@ -82,14 +95,15 @@ impl Counters<'_> {
         members: &[Purpose],
     ) -> Result<Vec<OwnedFd>, Error> {
         let plan = &*self.layout.plan;
-        let cgroup = members[0].event().and_then(|id| self.cgroups.get(plan[id].cgroup.as_ref()?));
+        let cgroup = members[0].event().and_then(|id| self.cgroups.get(plan[id].cgroup.as_ref()?)?.as_ref().ok());
         let at = Where {
-            site: group.site,
+            site: Site { task: group.site.task.map(|task| self.setup.current_id(task)), ..group.site },
             cgroup: cgroup.map(AsFd::as_fd),
             start: group.start,
-            inherit: self.setup.inherit && group.site.task.is_some(),
+            inherit: self.setup.inherits_at(group.site),
             read_as_group: group.read_as_group,
             has_members: members.len() > 1,
+descriptor_ceiling: self.descriptor_ceiling,
         };
         let mut fds: Vec<OwnedFd> = Vec::with_capacity(members.len());
         for &purpose in members {

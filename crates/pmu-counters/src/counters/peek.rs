@@ -8,7 +8,7 @@ impl Counters<'_> {
     /// interval goes on, so the next `read` returns the same as if this had not been called.
     pub fn peek(&mut self) -> &Readings {
         self.times.tick();
-        self.times.sample(self.machine);
+        self.times.sample(self.machine, true);
         self.read_wanted();
         self.sum(Window::Open)
     }

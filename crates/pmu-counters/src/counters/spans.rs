@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 
-use pmu_plan::{Attr, EventId, Plan, RowId};
+use pmu_plan::{EventId, Plan, RowId};
 use pmu_sysfs::Machine;
 
 use super::counter::read_group;
@@ -35,13 +35,19 @@ impl<'m> Counters<'m> {
     }
 
     pub(crate) fn add_caveat(&mut self, caveat: Caveat, row: Option<RowId>) {
-        Arc::make_mut(&mut self.layout).caveats.push((caveat, row));
-        self.readings = Readings::new(self.layout.clone());
+        if !self.layout.caveats.contains(&(caveat, row)) {
+            Arc::make_mut(&mut self.layout).caveats.push((caveat, row));
+            self.readings = Readings::new(self.layout.clone());
+        }
     }
 
     /// Why a row was not opened, if it was not.
     pub(crate) fn refusal(&self, row: RowId) -> Option<Missing> {
         self.refusals[self.layout.rows[row.0].clone()].iter().find_map(|refusal| *refusal)
+    }
+
+    pub(crate) fn lacks_descriptors(&self) -> bool {
+        self.refusals.iter().any(|why| matches!(why, Some(Missing::TooFewDescriptors { .. })))
     }
 
     /// Each open group: the positions of its counters, leader first, and where it counts.
@@ -53,12 +59,6 @@ impl<'m> Counters<'m> {
     pub(crate) fn counter(&self, position: usize) -> (BorrowedFd<'_>, Option<EventId>) {
         let counter = &self.counters[position];
         (counter.fd.as_fd(), counter.purpose.event())
-    }
-
-    /// What the counter at a position was opened as, unless it is there only for its times.
-    pub(crate) fn attr(&self, position: usize) -> Option<Attr> {
-        let purpose = self.counters[position].purpose;
-        purpose.event().map(|_| self.attr_of(purpose))
     }
 
     /// Reads one of the [`open_groups`](Self::open_groups) into its counters' positions in `samples`.

@@ -1,10 +1,11 @@
 //! From raw counters to readings: differences, scaling and sums by cell.
 
 use pmu_plan::{Source, Tool};
+use pmu_sysfs::PmuKind;
 
 use super::{Absence, Counters, Pass, Purpose, Window};
 use crate::kernel::Sample;
-use crate::{Missing, Readings, Target};
+use crate::{Aggregation, Missing, Place, Readings, Shortfall, Target};
 
 impl Counters<'_> {
     pub(super) fn sum(&mut self, window: Window) -> &Readings {
@@ -26,12 +27,46 @@ impl Counters<'_> {
             self.readings.counts[cell].value.iter_mut().for_each(|sum| *sum += nanoseconds as f64);
         }
         self.finish_counts(window);
+        self.withhold_incomplete(window);
+        self.tell_dead_from_idle();
         for &(from, to) in &self.layout.copies {
             let place = self.readings.counts[to].place;
             self.readings.counts[to] = crate::Count { place, ..self.readings.counts[from] };
         }
         (self.readings.elapsed, self.readings.usage) =
             (self.times.duration(window), self.times.usage);
+    }
+
+    fn withhold_incomplete(&mut self, window: Window) {
+        // Each interval is right as far as it goes, and so is each thread's own row.
+        let applies = |shortfall: &Shortfall| match shortfall {
+            Shortfall::Survivors => window == Window::Run,
+            Shortfall::LateThreads => self.setup.aggregation != Aggregation::Thread,
+        };
+        let Some(shortfall) = self.shortfall.filter(applies).filter(|_| !self.setup.keep_incomplete) else { return };
+        for count in &mut self.readings.counts {
+            let event = self.layout.plan.first_event(count.row);
+            let is_of_tasks = event.cpu_time().is_some() || event.attr().is_some() && event.pmu.kind != PmuKind::Uncore;
+            if is_of_tasks && !count.value.is_err_and(Missing::is_unsupported) {
+                count.value = Err(Missing::Incomplete(shortfall));
+            }
+        }
+    }
+
+    /// The counters of a task that has exited read just like those of one that sleeps.
+    fn tell_dead_from_idle(&mut self) {
+        let target = &self.setup.target;
+        let (Target::Processes(ids) | Target::Threads(ids)) = target else { return };
+        self.is_dead.fill(None);
+        for count in self.readings.counts.iter_mut().filter(|count| count.value == Err(Missing::Idle)) {
+            let is_dead = || match self.layout.places[count.place] {
+                Place::Thread { tid, .. } => !self.machine.is_alive(tid),
+                _ => !ids.iter().any(|&id| target.is_alive(self.machine, id)),
+            };
+            if *self.is_dead[count.place].get_or_insert_with(is_dead) {
+                count.value = Err(Missing::TargetGone);
+            }
+        }
     }
 
     fn find_residency(&mut self, window: Window) {
@@ -65,10 +100,12 @@ impl Counters<'_> {
     fn add_counters(&mut self, window: Window) {
         let Pass { groups, residency, .. } = &self.passes[self.pass];
         for group in groups.iter() {
+            let is_dropped = group.site.task.is_some_and(|task| self.exec_watches.has_dropped(self.setup.current_id(task)));
             for counter in &self.counters[group.members.clone()] {
-                let Purpose::Count { cell, is_level, .. } = counter.purpose else { continue };
+                let Purpose::Count { event, cell, is_level } = counter.purpose else { continue };
                 let count = &mut self.readings.counts[cell];
-                let both = counter.over(window).and_then(|raw| match group.absence {
+                let raw = if is_dropped { Err(Missing::DroppedAtExec) } else { counter.over(window) };
+let both = raw.and_then(|raw| match group.absence {
                     Absence::Multiplexed => Ok((raw, raw)),
                     Absence::Harmless => Ok((raw, Sample { enabled: raw.running, ..raw })),
                     Absence::OnHybrid { core_type, .. } => {
@@ -80,6 +117,7 @@ impl Counters<'_> {
                     self.waited[cell] = self.waited[cell].saturating_add(sample.enabled);
                 }
                 let value = match () {
+                    () if self.layout.plan[event].cpu_time().is_some() => 0,
                     () if is_level => counter.raw.value,
                     () if self.setup.scale => sample.scaled(),
                     () => sample.value,
@@ -99,7 +137,7 @@ impl Counters<'_> {
     fn finish_counts(&mut self, window: Window) {
         let (layout, duration) = (self.layout.clone(), self.times.duration(window));
         let plan = &*layout.plan;
-        let usage = self.times.usage.filter(|_| window == Window::Run);
+        let usage = self.times.usage.filter(|_| window == Window::Run && !self.times.was_paused);
         let on_cpus = matches!(self.setup.target, Target::Cpus(_));
         let all_wanted =
             on_cpus && self.counters.windows(2).all(|pair| pair[0].is_wanted == pair[1].is_wanted);

@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use pmu_plan::{Source, Tool};
+use pmu_plan::Tool;
 use pmu_sysfs::{CpuSet, Machine};
 use rustc_hash::FxHashMap;
 
+use super::family::{CpuTime, Family, excess, from_ticks};
 use super::{Marks, Window};
 use crate::kernel::Site;
 use crate::layout::Layout;
@@ -15,112 +16,128 @@ use crate::{Aggregation, Setup, Target, Usage};
 enum Owner {
     Cpu(u32),
     Thread(u32),
-    Process(u32),
-    Command,
+    /// The command or the processes, with their descendants.
+    Family,
 }
 
-/// The user and system time of one owner, in nanoseconds.
-#[derive(Default)]
-struct CpuTime {
+/// The user and system time of one owner.
+#[derive(Clone, Default)]
+struct Account {
     /// The owner's totals when they were last seen.
-    seen: Option<[u64; 2]>,
+    seen: Option<CpuTime>,
     /// What was added to them while counting was enabled.
-    marks: Marks<[u64; 2]>,
+    marks: Marks<CpuTime>,
 }
 
-impl CpuTime {
-    fn advance(&mut self, totals: [u64; 2], is_enabled: bool) {
+impl Account {
+    fn advance(&mut self, totals: CpuTime, is_enabled: bool) {
         let seen = self.seen.unwrap_or(totals);
+        let added = excess(totals, seen);
         for mode in (0..2).filter(|_| is_enabled) {
-            self.marks.now[mode] += totals[mode].saturating_sub(seen[mode]);
+            self.marks.now[mode] += added[mode];
         }
-        self.seen = Some([0, 1].map(|mode| totals[mode].max(seen[mode])));
+        self.seen = Some([0, 1].map(|mode| seen[mode] + added[mode]));
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Times {
     enabled_since: Option<Instant>,
     /// For how long counting has been enabled.
     wall: Marks<Duration>,
-    command: Option<u32>,
-    starts_on_exec: bool,
+    setup: Setup,
+    /// What the command used, once it has exited.
     pub(super) usage: Option<Usage>,
+    /// Counting has been paused, so that `usage` covers more than the counts do.
+    pub(super) was_paused: bool,
     cpus: CpuSet,
-    owners: FxHashMap<Owner, CpuTime>,
+    pub(super) family: Family,
+    owners: FxHashMap<Owner, Account>,
     /// Which cell gets which time of which owner.
     uses: Vec<(usize, usize, Owner)>,
 }
 
 impl Times {
-    pub(super) fn new(layout: &Layout, setup: &Setup, sites: &[Vec<Site>]) -> Self {
+    pub(super) fn new(machine: &Machine, layout: &Layout, setup: &Setup, sites: &[Vec<Site>]) -> Self {
+        let is_family = match setup.target {
+            Target::Command(_) | Target::DelayedCommand(_) => setup.inherit,
+            Target::Processes(_) => setup.aggregation == Aggregation::Global,
+            _ => false,
+        };
         let mut uses = Vec::new();
         for ((event, sites), &row) in layout.plan.events().iter().zip(sites).zip(&layout.row_of) {
-            let Source::Tool(tool @ (Tool::UserTime | Tool::SystemTime)) = event.source else {
+            let Some(tool) = event.cpu_time() else { continue };
+            let mode = usize::from(tool == Tool::SystemTime);
+            if is_family {
+                uses.push((layout.rows[row.0].start, mode, Owner::Family));
                 continue;
-            };
-            let (mode, first_cell) =
-                (usize::from(tool == Tool::SystemTime), layout.rows[row.0].start);
-            match &setup.target {
-                Target::Command(_) | Target::DelayedCommand(_) => {
-                    uses.push((first_cell, mode, Owner::Command))
-                }
-                Target::Processes(pids) if setup.aggregation == Aggregation::Global => {
-                    uses.extend(pids.iter().map(|&pid| (first_cell, mode, Owner::Process(pid))));
-                }
-                _ => uses.extend(sites.iter().filter_map(|&site| {
-                    Some((
-                        layout.cell_of(row, site),
-                        mode,
-                        site.task.map(Owner::Thread).or(site.cpu.map(Owner::Cpu))?,
-                    ))
-                })),
+            }
+            for &site in sites {
+                let owner = site.task.map(Owner::Thread).or(site.cpu.map(Owner::Cpu));
+                uses.extend(owner.map(|owner| (layout.cell_of(row, site), mode, owner)));
             }
         }
         let cpus = uses
             .iter()
             .filter_map(|&(.., owner)| if let Owner::Cpu(cpu) = owner { Some(cpu) } else { None });
-        Self {
+        let family = match &setup.target {
+            Target::Processes(ids) if is_family && !uses.is_empty() => Family::of_processes(machine, ids, setup.inherit),
+            _ => Family::default(),
+        };
+        let mut times = Self {
             enabled_since: None,
             wall: Marks::default(),
-            command: setup.target.command(),
-            starts_on_exec: matches!(setup.target, Target::Command(_)),
+            setup: setup.clone(),
             usage: None,
+            was_paused: false,
             cpus: cpus.collect(),
-            owners: uses.iter().map(|&(.., owner)| (owner, CpuTime::default())).collect(),
+            family,
+            owners: uses.iter().map(|&(.., owner)| (owner, Account::default())).collect(),
             uses,
-        }
-    }
-
-    pub(super) fn follows_running_tasks(&self) -> bool {
-        self.owners.keys().any(|owner| matches!(owner, Owner::Thread(_) | Owner::Process(_)))
-    }
-
-    /// Brings the CPU times up to date.
-    pub(super) fn sample(&mut self, machine: &Machine) {
-        let is_enabled = self.enabled_since.is_some();
-        let nanoseconds = |ticks: [u64; 2]| {
-            ticks.map(|ticks| ticks * (1_000_000_000 / rustix::param::clock_ticks_per_second()))
         };
+        times.restart(setup);
+        times
+    }
+
+    /// Whether there are tasks whose times vanish with them, or that vanish into a parent's.
+    pub(super) fn follows_running_tasks(&self) -> bool {
+        let is_running = |owner: &Owner| match owner {
+            Owner::Cpu(_) => false,
+            Owner::Thread(_) => true,
+            Owner::Family => self.setup.target.is_running_task(),
+        };
+        self.owners.keys().any(is_running)
+    }
+
+    /// Brings the CPU times up to date. New descendants are looked for only at the bound of a window.
+    pub(super) fn sample(&mut self, machine: &Machine, is_bound: bool) {
+        let is_enabled = self.enabled_since.is_some();
         let of_cpus = (!self.cpus.is_empty()).then(|| machine.cpu_ticks(&self.cpus).ok()).flatten();
         for (cpu, ticks) in of_cpus.into_iter().flatten() {
-            self.owners.entry(Owner::Cpu(cpu)).or_default().advance(nanoseconds(ticks), is_enabled);
+            self.owners.entry(Owner::Cpu(cpu)).or_default().advance(from_ticks(ticks), is_enabled);
         }
-        for (owner, time) in &mut self.owners {
-            let totals = match (*owner, self.usage) {
-                (Owner::Cpu(_), _) => None,
-                (Owner::Thread(tid), _) => machine.thread_ticks(tid).map(nanoseconds),
-                (Owner::Process(pid), _) => machine.process_ticks(pid).map(nanoseconds),
-                (Owner::Command, Some(usage)) => {
-                    Some([usage.user, usage.system].map(|time| time.as_nanos() as u64))
-                }
-                (Owner::Command, None) if self.starts_on_exec && time.seen.is_none() => {
-                    Some([0, 0])
-                }
-                (Owner::Command, None) => {
-                    self.command.and_then(|pid| machine.process_ticks(pid)).map(nanoseconds)
+        for (owner, account) in &mut self.owners {
+            let totals = match *owner {
+                Owner::Cpu(_) => None,
+                Owner::Thread(tid) => machine.thread_status(self.setup.current_id(tid)).map(|status| from_ticks(status.own_ticks)),
+                // A command that is held has used nothing.
+                Owner::Family if matches!(self.setup.target, Target::Command(_)) && account.seen.is_none() => Some([0; 2]),
+                Owner::Family => {
+                    self.family.refresh(machine, None);
+                    if is_bound {
+                        self.family.discover(machine);
+                    }
+                    Some(self.family.total)
                 }
             };
-            totals.inspect(|&totals| time.advance(totals, is_enabled));
+            totals.inspect(|&totals| account.advance(totals, is_enabled));
+        }
+    }
+
+    /// Takes the exact time of a process that this one has waited for.
+    pub(super) fn reaped(&mut self, machine: &Machine, id: u32, usage: Usage) {
+        if self.owners.contains_key(&Owner::Family) && self.setup.target.command().is_some() {
+            self.family.refresh(machine, Some((id, usage)));
         }
     }
 
@@ -132,30 +149,40 @@ impl Times {
         }
     }
 
-    pub(super) fn switch(&mut self, machine: &Machine, on: bool) {
-        self.tick();
-        self.sample(machine);
-        self.enabled_since = on.then(Instant::now);
+    pub(super) fn is_enabled(&self) -> bool {
+        self.enabled_since.is_some()
     }
 
-    pub(super) fn stop(&mut self, machine: &Machine, usage: Option<Usage>) {
-        self.usage = usage;
-        self.switch(machine, false);
+    /// Stops without another look at any clock.
+    pub(super) fn freeze(&mut self) {
+        self.enabled_since = None;
+    }
+
+    pub(super) fn switch(&mut self, machine: &Machine, on: bool) {
+        self.tick();
+        if on || self.enabled_since.is_some() {
+            self.sample(machine, true);
+        }
+        self.enabled_since = on.then(Instant::now);
     }
 
     /// Starts a new interval, and ends it with what has been measured since the last one.
     pub(super) fn read(&mut self, machine: &Machine) {
         if self.enabled_since.is_some() {
             self.tick();
-            self.sample(machine);
+            self.sample(machine, true);
         }
         self.wall.end_interval();
         self.owners.values_mut().for_each(|time| time.marks.end_interval());
     }
 
-    pub(super) fn restart(&mut self, command: Option<u32>) {
-        (self.command, self.usage, self.wall) = (command, None, Marks::default());
-        self.owners.values_mut().for_each(|time| *time = CpuTime::default());
+    pub(super) fn restart(&mut self, setup: &Setup) {
+        self.setup.clone_from(setup);
+        (self.usage, self.was_paused, self.wall) = Default::default();
+        if let Some(id) = setup.target.command() {
+            self.family = Family::of_command(id);
+        }
+        self.owners.values_mut().for_each(|account| *account = Account::default());
     }
 
     pub(super) fn duration(&self, window: Window) -> Duration {

@@ -17,7 +17,7 @@ use crate::sys::this::is_privileged;
 use crate::{Counters, Setup, Target, Trial};
 
 /// With more privileges than its caller, a program takes no path from the environment.
-static MACHINE: LazyLock<Machine> =
+pub(super) static MACHINE: LazyLock<Machine> =
     LazyLock::new(|| if is_privileged() { Machine::host() } else { Machine::from_env() });
 
 /// The threads that a [`Meter`] counts.
@@ -35,7 +35,7 @@ pub enum Threads {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Options {
-    threads: Threads,
+    pub(super) threads: Threads,
     user_space_reads: bool,
     subtract_overhead: bool,
 }
@@ -64,7 +64,7 @@ impl MeterBuilder {
         self
     }
 
-    /// With `false`, every read is a system call, and nothing watches for page faults.
+    /// With `false`, every read is a system call.
     pub fn user_space_reads(mut self, allowed: bool) -> Self {
         self.options.user_space_reads = allowed;
         self
@@ -99,7 +99,7 @@ impl MeterBuilder {
 
     /// Prepares named regions, for which each thread opens a meter of its own.
     pub fn regions(&self) -> Result<Regions, MeterError> {
-        Ok(Regions::new(self.plan()?, self.options))
+        Regions::new(self.plan()?, self.options)
     }
 
     /// The bundles that were given, or else those in the user's `bundles.toml`.
@@ -123,6 +123,10 @@ impl MeterBuilder {
 
 impl Options {
     pub(super) fn open(self, plan: Arc<Plan>) -> Result<Meter, MeterError> {
+        Meter::new(self.open_reader(plan)?, self.subtract_overhead)
+    }
+
+    pub(super) fn open_reader(self, plan: Arc<Plan>) -> Result<Reader, MeterError> {
         let thread = rustix::thread::gettid().as_raw_nonzero().get().cast_unsigned();
         let target = match self.threads {
             Threads::All => Target::Processes(vec![std::process::id()]),
@@ -133,11 +137,11 @@ impl Options {
         let inherit = self.threads != Threads::Calling;
         let map = self.user_space_reads && !inherit;
         let kernel: &dyn Kernel = if map { &AskingForAccess } else { &Linux };
-        let setup = Setup { inherit, affinity: false, ..Setup::new(target) };
+        let setup = Setup { inherit, affinity: false, is_guest: true, ..Setup::new(target) };
         let mut counters = Counters::open_through(kernel, &MACHINE, plan, setup)?;
         let uncounted = Uncounted::new(&mut counters, self.threads);
         counters.leave_running()?;
-        Meter::new(Reader::new(counters, uncounted, thread, map)?, self.subtract_overhead)
+        Ok(Reader::new(counters, uncounted, thread, map)?)
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::{Add, AddAssign, Sub};
 use std::sync::Arc;
 use std::time::Duration;
 
-use pmu_plan::{Source, Tool};
+use pmu_plan::{Quantity, Source, Tool};
 
 use crate::layout::Layout;
 use crate::{Count, Missing, Readings};
@@ -47,6 +47,10 @@ pub(super) fn combine(
 }
 
 impl Tally {
+    fn quantity(&self, cell: usize) -> Quantity {
+        self.layout.plan.first_event(self.counts[cell].row).quantity()
+    }
+
     /// For how long the counted threads ran, on all types of core.
     fn task_time(&self) -> f64 {
         let resident = self.counts.iter().filter(|count| count.residency > 0.0);
@@ -63,7 +67,8 @@ impl Tally {
                         == layout.plan.first_event(row).source
             })
         };
-        if Arc::ptr_eq(layout, &other.layout) {
+        let is_unmeasured = || other.counts.get(cell).is_some_and(|count| count.value == Err(Missing::Unmeasured));
+        if Arc::ptr_eq(layout, &other.layout) || is_unmeasured() {
             return Some(cell);
         }
         std::iter::once(cell).chain(0..other.counts.len()).find(is_same)
@@ -76,7 +81,13 @@ impl Tally {
                 self.counts[cell].value = Err(Missing::NotInBoth);
                 continue;
             };
+            let quantity = self.quantity(cell);
             let (ours, theirs) = (&mut self.counts[cell], &other.counts[partner]);
+            if quantity != Quantity::Count {
+                // Of two levels, the later one stands.
+                ours.value = ours.value.and(theirs.value);
+                continue;
+            }
             let sum = combine(unscaled(ours), unscaled(theirs), f64::add);
             let waited = [ours.value, theirs.value].into_iter().find(has_waited);
             ours.enabled = ours.enabled.saturating_add(theirs.enabled);
@@ -119,6 +130,14 @@ impl Counts {
         &mut Arc::make_mut(&mut self.0).counts
     }
 
+    /// The same counts, as those of this many regions that overlapped.
+    pub(super) fn of_regions(mut self, regions: u64) -> Self {
+        if regions != self.0.regions {
+            Arc::make_mut(&mut self.0).regions = regions;
+        }
+        self
+    }
+
     pub(super) fn parts(&self) -> (&Layout, &[Count]) {
         (&self.0.layout, &self.0.counts)
     }
@@ -128,11 +147,13 @@ impl Counts {
         self.0.regions
     }
 
-    /// The counts for each of this many operations. Ratios, such as instructions per cycle, stay.
+    /// The counts for each of this many operations. Ratios, such as instructions per cycle, stay,
+    /// and so do levels and constants.
     #[must_use]
     pub fn per(&self, operations: u64) -> Self {
         let mut each = self.clone();
-        for count in each.counts_mut() {
+        let cells = each.counts_mut().iter_mut().enumerate();
+        for (_, count) in cells.filter(|(cell, _)| self.0.quantity(*cell) == Quantity::Count) {
             let divide = |value| (operations > 0).then(|| value / operations as f64);
             count.value = count.value.and_then(|value| divide(value).ok_or(Missing::Undefined));
         }
@@ -196,7 +217,10 @@ impl Sub for &Counts {
         for (cell, count) in difference.counts_mut().iter_mut().enumerate() {
             let theirs = self.0.partner(cell, &other.0).ok_or(Missing::NotInBoth);
             let theirs = theirs.and_then(|partner| other.0.counts[partner].value);
-            count.value = combine(count.value, theirs, f64::sub);
+            count.value = match self.0.quantity(cell) {
+                Quantity::Constant => theirs.and(count.value),
+                _ => combine(count.value, theirs, f64::sub),
+            };
         }
         difference
     }
@@ -236,6 +260,14 @@ mod tests {
             let sum = order.map(|at| parts[at].clone()).into_iter().reduce(Add::add).unwrap();
             assert!((sum.get("faults").unwrap() - 250.0 * 40.0 / 15.0).abs() < 1e-9, "{order:?}");
             assert_eq!(sum.regions(), 3);
+        }
+    }
+
+    #[test]
+    fn constants_are_neither_added_nor_divided() {
+        let cpus = region("num_cpus", Ok(8.0), 1, 1);
+        for counts in [&cpus + &cpus, &cpus - &cpus, cpus.per(4)] {
+            assert_eq!(counts.get("num_cpus"), Some(8.0));
         }
     }
 

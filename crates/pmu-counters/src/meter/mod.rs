@@ -5,9 +5,9 @@ mod counts;
 mod error;
 mod overhead;
 pub(crate) mod page;
-mod quiet;
 mod reader;
 mod regions;
+mod report;
 mod uncounted;
 mod view;
 
@@ -22,7 +22,8 @@ pub use self::counts::Counts;
 pub use self::error::{MeterError, NoValue};
 use self::overhead::{Overheads, Style, TRIALS};
 use self::reader::{Reader, Route, Span};
-pub use self::regions::{Region, Regions, Report};
+pub use self::regions::{Region, Regions};
+pub use self::report::Report;
 pub use self::view::{Entry, EntryKind};
 
 /// Counts events, metrics and bundles over regions of the calling program.
@@ -107,7 +108,7 @@ impl Meter {
         Ok(meter)
     }
 
-    /// Runs `work`, and returns its result and what it counted.
+    /// Runs `work`, and returns its result and what it counted. It is run even if that fails.
     ///
     /// Nothing is allocated unless the caller still holds the last two results.
     #[inline]
@@ -171,6 +172,11 @@ impl Meter {
         self.was_in_user_space
     }
 
+    /// Whether a counter was refused for want of a descriptor, so that a later meter may do better.
+    fn lacks_descriptors(&self) -> bool {
+        self.reader.counters().lacks_descriptors()
+    }
+
     /// What is being counted.
     pub fn plan(&self) -> &Plan {
         &self.reader.counters().layout().plan
@@ -205,7 +211,8 @@ impl Meter {
     #[inline(never)]
     fn read_around(&mut self, span: &mut Span, work: &mut dyn FnMut()) -> Result<(), MeterError> {
         let work = black_box(work);
-        self.reader.read_start(&mut span.start)?;
+        // The work is done even if it cannot be measured. Whatever fails at the start fails at the end too.
+        let _ = self.reader.read_start(&mut span.start);
         work();
         self.reader.read_end(&mut span.end)
     }

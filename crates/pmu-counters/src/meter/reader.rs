@@ -9,7 +9,6 @@ use rustc_hash::FxHasher;
 
 use super::MeterError;
 use super::page::Capture;
-use super::quiet::Quiet;
 use super::uncounted::{Moment, Uncounted};
 use crate::kernel::{Sample, Site};
 use crate::sys::mapped::Pages;
@@ -42,7 +41,6 @@ struct Group {
     pages: Range<usize>,
     /// It counts the thread that reads it.
     is_own: bool,
-    is_quiet: bool,
 }
 
 impl Group {
@@ -53,11 +51,11 @@ impl Group {
     }
 }
 
-pub(super) struct Reader {
+/// Without [`Pages`], which belong to one thread, any thread may use it.
+pub(super) struct Reader<P = Pages> {
     counters: Counters<'static>,
     groups: Vec<Group>,
-    pages: Pages,
-    quiet: Option<Quiet>,
+    pages: P,
     uncounted: Uncounted,
     /// Something has no page.
     needs_calls: bool,
@@ -80,7 +78,6 @@ impl Reader {
         map: bool,
     ) -> Result<Self, Error> {
         let mut pages = Pages::new().map_err(Error::during("map a page"))?;
-        let quiet = map.then(|| Quiet::new(&counters, thread)).flatten();
         let (plan, mut groups, mut mapped) = (&*counters.layout().plan, Vec::new(), 0);
         for (members, Site { task, .. }) in counters.open_groups() {
             let (fds, events): (Vec<_>, Vec<_>) =
@@ -94,26 +91,17 @@ impl Reader {
             {
                 mapped += fds.len();
             }
-            let is_quiet = quiet.as_ref().is_some_and(|quiet| quiet.covers(groups.len()));
-            groups.push(Group { members, pages: first..mapped, is_own, is_quiet });
+            groups.push(Group { members, pages: first..mapped, is_own });
         }
         let needs_calls =
             uncounted.is_needed() || groups.iter().any(|group| group.pages.is_empty());
-        Ok(Self { counters, groups, pages, quiet, uncounted, needs_calls })
+        Ok(Self { counters, groups, pages, uncounted, needs_calls })
     }
 
-    pub(super) fn counters(&self) -> &Counters<'static> {
-        &self.counters
-    }
-
-    pub(super) fn blank_span(&self) -> Span {
-        let most = |end: fn(&Group) -> usize| self.groups.iter().map(end).max().unwrap_or(0);
-        let blank = Snapshot {
-            captures: vec![Capture::default(); most(|group| group.pages.end)].into(),
-            samples: vec![Err(Missing::Disabled); most(|group| group.members.end)].into(),
-            moment: Moment::default(),
-        };
-        Span { start: blank.clone(), end: blank }
+    /// For a reader that has mapped no page.
+    pub(super) fn for_any_thread(self) -> Reader<()> {
+        let Self { counters, groups, uncounted, needs_calls, .. } = self;
+        Reader { counters, groups, pages: (), uncounted, needs_calls }
     }
 
     /// Starts a region if that takes nothing but pages, and says whether it did.
@@ -161,33 +149,41 @@ impl Reader {
         !self.pages.is_forked()
     }
 
+}
+
+impl<P> Reader<P> {
+    pub(super) fn counters(&self) -> &Counters<'static> {
+        &self.counters
+    }
+
+    pub(super) fn blank_span(&self) -> Span {
+        let most = |end: fn(&Group) -> usize| self.groups.iter().map(end).max().unwrap_or(0);
+        let blank = Snapshot {
+            captures: vec![Capture::default(); most(|group| group.pages.end)].into(),
+            samples: vec![Err(Missing::Disabled); most(|group| group.members.end)].into(),
+            moment: Moment::default(),
+        };
+        Span { start: blank.clone(), end: blank }
+    }
+
     /// What costs more at some times than at others is read outermost, where no counter sees it.
     #[inline(never)]
-    fn call_at_start(&mut self, snapshot: &mut Snapshot) {
-        self.quiet.iter_mut().for_each(Quiet::prepare);
-        self.uncounted.read_usage(&mut snapshot.moment, self.quiet.as_ref());
+    pub(super) fn call_at_start(&mut self, snapshot: &mut Snapshot) {
+        self.uncounted.read_usage(&mut snapshot.moment);
         self.uncounted.read_clock(&mut snapshot.moment);
-        self.read_quiet(snapshot);
         self.read_by_call(snapshot);
     }
 
     #[inline(never)]
-    fn call_at_end(&mut self, snapshot: &mut Snapshot) {
+    pub(super) fn call_at_end(&mut self, snapshot: &mut Snapshot) {
         self.read_by_call(snapshot);
-        self.read_quiet(snapshot);
         self.uncounted.read_clock(&mut snapshot.moment);
-        self.uncounted.read_usage(&mut snapshot.moment, self.quiet.as_ref());
-    }
-
-    fn read_quiet(&mut self, snapshot: &mut Snapshot) {
-        if let Some(quiet) = &mut self.quiet {
-            quiet.read(&mut self.counters, &mut snapshot.samples);
-        }
+        self.uncounted.read_usage(&mut snapshot.moment);
     }
 
     fn read_by_call(&mut self, snapshot: &mut Snapshot) {
         for (index, group) in self.groups.iter().enumerate() {
-            if group.pages.is_empty() && !group.is_quiet {
+            if group.pages.is_empty() {
                 self.counters.read_group(index, &mut snapshot.samples);
             }
         }
@@ -197,9 +193,7 @@ impl Reader {
     pub(super) fn decode(&self, Span { start, end }: &mut Span) -> Option<Route> {
         let (mut route, mut is_steady) = (FxHasher::default(), true);
         for group in self.groups.iter().filter(|group| group.is_own) {
-            if group.is_quiet {
-                group.note_running(start, end);
-            } else if !group.pages.is_empty() {
+            if !group.pages.is_empty() {
                 let by_page = [group.decode(start), group.decode(end)];
                 for page in group.pages.clone() {
                     is_steady &= start.captures[page].index == end.captures[page].index;

@@ -1,15 +1,20 @@
 //! Named regions, summed over any number of threads.
+//!
+//! Whatever happens while a name is open is counted once for it, however often it has been entered:
+//! by recursion on one thread or, when the meter counts all threads, by several at a time.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
-use std::fmt;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use pmu_plan::{Plan, Request};
+use rustc_hash::FxHashMap;
 
-use super::builder::Options;
-use super::{Counts, Meter, MeterError, Started};
+use super::builder::{MACHINE, Options};
+use super::reader::{Reader, Span};
+use super::{Counts, Meter, MeterError, Report, Started, Threads};
+use crate::layout::Layout;
+use crate::Missing;
 
 /// Sums the counts of named regions from any number of threads, each of which gets its own [`Meter`].
 ///
@@ -28,23 +33,60 @@ use super::{Counts, Meter, MeterError, Started};
 /// println!("{report}");
 /// # Ok::<(), pmu_counters::MeterError>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Regions(Arc<Shared>);
 
-#[derive(Debug)]
 struct Shared {
     plan: Arc<Plan>,
     options: Options,
+    /// What a region that could not be measured adds, which leaves its sum without values.
+    unmeasured: Counts,
+    /// With [`Threads::All`], the one meter that all threads use.
+    process: Option<Mutex<ProcessMeter>>,
     /// Each thread adds to its own, so that none waits for another.
     reports: Mutex<Vec<Arc<Mutex<Report>>>>,
+    /// For what belongs to no thread's meter.
+    common_report: Mutex<Report>,
+}
+
+struct ProcessMeter {
+    pid: u32,
+    reader: Reader<()>,
+    names: FxHashMap<String, Entries<Span>>,
 }
 
 /// One thread's part of some [`Regions`].
-#[derive(Debug)]
 struct Local {
     owner: Weak<Shared>,
     meter: RefCell<Meter>,
+    /// The meter lacked descriptors.
+    is_short: bool,
+    names: RefCell<FxHashMap<String, Rc<RefCell<Entries<Started>>>>>,
     report: Arc<Mutex<Report>>,
+}
+
+/// The regions of one name that overlap, which are measured as one.
+struct Entries<S> {
+    open: u64,
+    calls: u64,
+    start: Option<S>,
+}
+
+impl<S> Entries<S> {
+    const NONE: Self = Self { open: 0, calls: 0, start: None };
+
+    /// Says whether this is the first.
+    fn enter(&mut self) -> bool {
+        self.calls += 1;
+        self.open += 1;
+        self.open == 1
+    }
+
+    /// If this was the last, returns the start of the first, and how many there were.
+    fn leave(&mut self) -> Option<(S, u64)> {
+        self.open -= 1;
+        (self.open == 0).then(|| Some((self.start.take()?, std::mem::take(&mut self.calls))))?
+    }
 }
 
 thread_local! {
@@ -67,36 +109,83 @@ impl Regions {
         Meter::builder(Request::bundle(name)).regions()
     }
 
-    pub(super) fn new(plan: Arc<Plan>, options: Options) -> Self {
-        Self(Arc::new(Shared { plan, options, reports: Mutex::default() }))
+    pub(super) fn new(plan: Arc<Plan>, options: Options) -> Result<Self, MeterError> {
+        let open_process = || -> Result<_, MeterError> {
+            let reader = options.open_reader(plan.clone())?.for_any_thread();
+            Ok(Mutex::new(ProcessMeter { pid: std::process::id(), reader, names: FxHashMap::default() }))
+        };
+        let process = (options.threads == Threads::All).then(open_process).transpose()?;
+        let mut unmeasured = Counts::blank(Arc::new(Layout::unopened(&MACHINE, plan.clone())?));
+        unmeasured.counts_mut().iter_mut().for_each(|count| count.value = Err(Missing::Unmeasured));
+        let (reports, common_report) = Default::default();
+        Ok(Self(Arc::new(Shared { plan, options, unmeasured, process, reports, common_report })))
     }
 
     /// Starts a region, which ends when the result is dropped. A region includes those inside it.
+    ///
+    /// # Errors
+    ///
+    /// If this thread's meter cannot be opened, or this is a forked child. The sum for `name` then
+    /// has no values.
     pub fn enter<'n>(&self, name: &'n str) -> Result<Region<'n>, MeterError> {
-        let local = self.local()?;
-        let started = Some(local.meter.borrow_mut().start()?);
-        Ok(Region { name, local, started })
+        let entered = match &self.0.process {
+            Some(process) => self.enter_process(&mut lock(process), name),
+            None => self.enter_thread(name),
+        };
+        let meter = entered.inspect_err(|_| lock(&self.0.common_report).add(name, &self.0.unmeasured))?;
+        Ok(Region { name, meter })
     }
 
-    /// Runs `work` as a region.
+    /// Runs `work` as a region. If that cannot be measured, `work` is run all the same and the sum for
+    /// `name` has no values, so this does not fail.
     pub fn measure<T>(&self, name: &str, work: impl FnOnce() -> T) -> Result<T, MeterError> {
-        let _region = self.enter(name)?;
+        let _region = self.enter(name);
         Ok(work())
     }
 
     /// The sums of all the regions that have ended, on every thread.
     pub fn report(&self) -> Report {
         let mut total = Report::default();
-        for report in lock(&self.0.reports).iter() {
-            lock(report).iter().for_each(|(name, counts)| total.add(name, counts));
-        }
+        let mut add = |report: &Mutex<Report>| lock(report).iter().for_each(|(name, counts)| total.add(name, counts));
+        lock(&self.0.reports).iter().for_each(|report| add(report));
+        add(&self.0.common_report);
         total
+    }
+
+    fn enter_thread(&self, name: &str) -> Result<RegionMeter, MeterError> {
+        let local = self.local()?;
+        let known = local.names.borrow().get(name).cloned();
+        let entries = known.unwrap_or_else(|| {
+            let new = Rc::new(RefCell::new(Entries::NONE));
+            local.names.borrow_mut().insert(name.to_owned(), new.clone());
+            new
+        });
+        if entries.borrow().open == 0 {
+            entries.borrow_mut().start = Some(local.meter.borrow_mut().start()?);
+        }
+        entries.borrow_mut().enter();
+        Ok(RegionMeter::Thread(local, entries))
+    }
+
+    fn enter_process(&self, process: &mut ProcessMeter, name: &str) -> Result<RegionMeter, MeterError> {
+        if process.pid != std::process::id() {
+            return Err(MeterError::Forked);
+        }
+        let entries = process.names.entry(name.to_owned()).or_insert(Entries::NONE);
+        if entries.enter() {
+            let span = entries.start.insert(process.reader.blank_span());
+            process.reader.call_at_start(&mut span.start);
+        }
+        Ok(RegionMeter::Process(self.0.clone()))
     }
 
     fn local(&self) -> Result<Rc<Local>, MeterError> {
         let find_or_open = |locals: &RefCell<Vec<Rc<Local>>>| {
             let mut locals = locals.borrow_mut();
             let is_ours = |local: &&Rc<Local>| local.owner.as_ptr() == Arc::as_ptr(&self.0);
+            // A meter that was short of descriptors gets another try, once no region is using it.
+            let is_spent = |local: &Rc<Local>| local.is_short && Rc::strong_count(local) == 1;
+            locals.retain(|local| !is_spent(local));
             if let Some(local) = locals.iter().find(is_ours) {
                 return Ok(local.clone());
             }
@@ -108,7 +197,7 @@ impl Regions {
     }
 
     fn open_local(&self) -> Result<Rc<Local>, MeterError> {
-        let meter = RefCell::new(self.0.options.open(self.0.plan.clone())?);
+        let meter = self.0.options.open(self.0.plan.clone())?;
         let mut reports = lock(&self.0.reports);
         // Taking over from a thread that has exited keeps short-lived threads from using up memory.
         let left = reports.iter().find(|report| Arc::strong_count(report) == 1).cloned();
@@ -117,7 +206,7 @@ impl Regions {
             reports.push(Arc::clone(&new));
             new
         });
-        Ok(Rc::new(Local { owner: Arc::downgrade(&self.0), meter, report }))
+        Ok(Rc::new(Local { owner: Arc::downgrade(&self.0), is_short: meter.lacks_descriptors(), meter: RefCell::new(meter), names: RefCell::default(), report }))
     }
 }
 
@@ -130,55 +219,47 @@ impl Drop for Shared {
 }
 
 /// A named region that has been entered. It ends when it is dropped, on the same thread.
-#[derive(Debug)]
 #[must_use = "the region ends when this is dropped"]
 pub struct Region<'n> {
     name: &'n str,
-    local: Rc<Local>,
-    started: Option<Started>,
+    meter: RegionMeter,
+}
+
+enum RegionMeter {
+    Thread(Rc<Local>, Rc<RefCell<Entries<Started>>>),
+    Process(Arc<Shared>),
 }
 
 impl Drop for Region<'_> {
     fn drop(&mut self) {
-        let stop = |started| self.local.meter.borrow_mut().stop(started);
-        // It fails only in a forked child, which has no part in the report.
-        if let Some(Ok(counts)) = self.started.take().map(stop) {
-            lock(&self.local.report).add(self.name, &counts);
+        match &self.meter {
+            RegionMeter::Thread(local, entries) => {
+                let Some((started, calls)) = entries.borrow_mut().leave() else { return };
+                // It fails only in a forked child, which has no part in the report.
+                if let Ok(counts) = local.meter.borrow_mut().stop(started) {
+                    lock(&local.report).add(self.name, &counts.of_regions(calls));
+                }
+            }
+            RegionMeter::Process(shared) => {
+                let Some(mut process) = shared.process.as_ref().map(lock) else { return };
+                let Some((mut span, calls)) = process.names.get_mut(self.name).and_then(Entries::leave) else { return };
+                process.reader.call_at_end(&mut span.end);
+                let mut counts = Counts::blank(process.reader.counters().layout().clone());
+                process.reader.tally(&span, &[], counts.counts_mut());
+                lock(&shared.common_report).add(self.name, &counts.of_regions(calls));
+            }
         }
     }
 }
 
-/// The summed counts of each named region, sorted by name.
-#[derive(Clone, Debug, Default)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct Report(BTreeMap<String, Counts>);
-
-impl Report {
-    /// The sum for one name. [`Counts::regions`] says how often it was entered.
-    pub fn get(&self, name: &str) -> Option<&Counts> {
-        self.0.get(name)
-    }
-
-    /// Each name and its sum.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &Counts)> {
-        self.0.iter().map(|(name, counts)| (name.as_str(), counts))
-    }
-
-    fn add(&mut self, name: &str, counts: &Counts) {
-        match self.0.get_mut(name) {
-            Some(sum) => *sum += counts,
-            None => drop(self.0.insert(name.to_owned(), counts.clone())),
-        }
+impl std::fmt::Debug for Regions {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Regions").field("options", &self.0.options).finish_non_exhaustive()
     }
 }
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, (name, counts)) in self.iter().enumerate() {
-            let (gap, calls) = (if index == 0 { "" } else { "\n\n" }, counts.regions());
-            let plural = if calls == 1 { "" } else { "s" };
-            write!(f, "{gap}{} ({calls} call{plural})\n{counts}", name.escape_debug())?;
-        }
-        Ok(())
+impl std::fmt::Debug for Region<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Region").field("name", &self.name).finish_non_exhaustive()
     }
 }

@@ -5,10 +5,8 @@ use std::time::Instant;
 use pmu_plan::{Attr, RowId, Source, Tool};
 
 use super::Threads;
-use super::quiet::Quiet;
 use crate::negotiate::{CONTEXT_SWITCHES, happens_only_in_kernel};
 use crate::sys::this::{self, Whose};
-use crate::sys::tripwire::Stamp;
 use crate::{Caveat, Count, Counters, Missing, Usage};
 
 #[derive(Clone, Copy)]
@@ -31,10 +29,7 @@ pub(super) struct Uncounted {
     origins: Vec<(usize, Origin)>,
     needs_clock: bool,
     needs_usage: Option<Whose>,
-    needs_cpu_times: bool,
-    /// The latest usage, and the stamp from before it was taken.
-    last_usage: Option<(Stamp, Usage)>,
-}
+    }
 
 impl Uncounted {
     pub(super) fn new(counters: &mut Counters<'_>, threads: Threads) -> Self {
@@ -50,17 +45,15 @@ impl Uncounted {
             let event = layout.plan.first_event(row);
             let origin = match event.source {
                 Source::Tool(Tool::Duration) => Origin::Clock,
-                Source::Tool(Tool::UserTime) => {
+                _ if event.cpu_time() == Some(Tool::UserTime) => {
                     from_usage(|usage| usage.user.as_nanos(), Missing::NotInherited)
                 }
-                Source::Tool(Tool::SystemTime) => {
+                _ if event.cpu_time() == Some(Tool::SystemTime) => {
                     from_usage(|usage| usage.system.as_nanos(), Missing::NotInherited)
                 }
                 Source::Kernel(attr) if happens_only_in_kernel(event, &attr) => {
-                    // In user mode alone, such an event reads 0 whatever happens.
-                    let false_zero = attr.exclude.kernel.then_some(Missing::CannotExclude);
-                    let Some(why) = counters.refusal(row).or(false_zero) else { continue };
-                    let is_switches =
+                    let Some(why) = counters.refusal(row) else { continue };
+let is_switches =
                         (attr.kind, attr.code()) == (Attr::SOFTWARE, CONTEXT_SWITCHES);
                     if is_switches && event.cpus.is_none() && whose.is_some() {
                         counters.add_caveat(Caveat::FromUsage, Some(row));
@@ -71,8 +64,6 @@ impl Uncounted {
                 }
                 _ => continue,
             };
-            uncounted.needs_cpu_times |=
-                matches!(event.source, Source::Tool(Tool::UserTime | Tool::SystemTime));
             match origin {
                 Origin::Clock => uncounted.needs_clock = true,
                 Origin::Usage(_) => uncounted.needs_usage = whose,
@@ -91,12 +82,8 @@ impl Uncounted {
         moment.time = self.needs_clock.then(Instant::now);
     }
 
-    pub(super) fn read_usage(&mut self, moment: &mut Moment, quiet: Option<&Quiet>) {
-        let Some(whose) = self.needs_usage else { return };
-        let stamp = quiet.filter(|_| !self.needs_cpu_times).and_then(Quiet::stamp);
-        let unchanged = self.last_usage.filter(|&(then, _)| Some(then) == stamp);
-        moment.usage = Some(unchanged.map_or_else(|| this::usage(whose), |(_, usage)| usage));
-        self.last_usage = stamp.zip(moment.usage);
+    pub(super) fn read_usage(&self, moment: &mut Moment) {
+        moment.usage = self.needs_usage.map(this::usage);
     }
 
     pub(super) fn fill(&self, start: &Moment, end: &Moment, counts: &mut [Count]) {

@@ -55,16 +55,21 @@ impl Counts {
 
     /// The value of an event or metric, in the unit that perf prints: `task-clock` is in milliseconds.
     ///
-    /// An event goes by the name that it was asked for by, in any letter case, and its modifiers may
-    /// be left out. On a hybrid CPU that gives the sum over the types of core.
+    /// An event goes by the name that it was asked for by, in any letter case, or by another name of
+    /// the same generic event. Its modifiers may be left out. On a hybrid CPU that gives the sum over the types of core.
     pub fn try_get(&self, name: &str) -> Result<f64, NoValue> {
         let (layout, counts) = self.parts();
         let spec = |row: RowId| &*layout.plan[row].spec;
         let is_it = |own: &str| own.eq_ignore_ascii_case(name);
-        let rules: [&dyn Fn(RowId) -> bool; 3] = [
+        let rules: [&dyn Fn(RowId) -> bool; 4] = [
             &|row| is_it(spec(row)),
             &|row| is_it(&layout.names[row.0]) || is_it(&layout.plan[row].name),
             &|row| is_it(without_modifiers(spec(row))),
+            &|row| {
+                let (bare, modifiers) = name.split_once(':').unwrap_or((name, ""));
+                let own = layout.names[row.0].rsplit([':', '/']).next().unwrap_or_default();
+                layout.plan.first_event(row).is_called(bare) && (modifiers.is_empty() || modifiers == own)
+            },
         ];
         let matches =
             |rule: &dyn Fn(RowId) -> bool| counts.iter().filter(|count| rule(count.row)).collect();
@@ -126,15 +131,16 @@ impl Counts {
             percent_running: count.percent_running(),
         });
         let readings = self.readings();
+        let units = layout.explicit_units.get_or_init(|| plan.metrics().iter().map(|metric| metric.explicit_unit()).collect());
         let metrics = readings.metrics().iter().filter_map(|value| {
             let metric = &plan[value.metric];
             (value.value.is_ok() || metric.placement == Placement::Beside).then(|| Entry {
                 kind: EntryKind::Metric,
                 name: &metric.name,
                 value: value.value,
-                unit: &metric.unit,
+                unit: &units[value.metric.0],
                 core_type: metric.core_type.as_ref().map(|core| core.name.as_str()),
-                percent_running: counts[value.count].percent_running(),
+                percent_running: readings.metric_percent_running(value),
             })
         });
         events.chain(metrics).collect()

@@ -1,7 +1,7 @@
 //! perf's `--control` protocol: commands on one descriptor, acknowledgements on another.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
@@ -91,10 +91,10 @@ impl Control {
         Some(orders)
     }
 
-    pub(super) fn acknowledge(&mut self) {
+    pub(super) fn acknowledge(&mut self, signals: &crate::Signals) {
         if let Some(file) = &mut self.acknowledgements {
             // A client that no longer listens must not end the measurement.
-            let _ = file.write_all(ACKNOWLEDGEMENT);
+            let _ = signals.write_all(file, ACKNOWLEDGEMENT);
         }
     }
 }

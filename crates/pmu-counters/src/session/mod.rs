@@ -1,6 +1,7 @@
 //! A measurement from start to end: the command, intervals, delays, control and signals.
 
 mod control;
+mod orphans;
 mod run;
 mod watch;
 
@@ -12,8 +13,13 @@ use pmu_plan::Plan;
 use pmu_sysfs::Machine;
 
 pub use self::control::Control;
-use self::run::Run;
+use self::orphans::Orphans;
+use self::run::{Ending, Run};
+use crate::setup::Companion;
 use crate::{Command, Counters, Error, Exit, Readings, Setup, Signals, Target};
+
+/// For how long a run goes on after its command, while processes that it started are still running.
+const ORPHAN_PATIENCE: Duration = Duration::from_millis(500);
 
 /// When counting starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +48,7 @@ pub struct Timing {
 
 /// Hears of what happens during a run.
 pub trait Observer {
-    /// An interval has ended, `time` after counting started. An error ends the run.
+    /// An interval has ended, `time` after counting started. An error ends the run and its command.
     fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()>;
 
     /// Something has happened that perf announces, such as `Events enabled`.
@@ -59,6 +65,8 @@ pub struct Outcome<'a> {
     pub exit: Option<Exit>,
     /// The signal that cut the run short, if one did.
     pub interrupted: Option<i32>,
+    /// The error with which the observer ended the run, if it did.
+    pub failure: Option<io::Error>,
     /// Whether this was the last of the plan's passes, so that `readings` has every count.
     pub is_complete: bool,
 }
@@ -72,6 +80,8 @@ pub struct Session<'m> {
     plan: Arc<Plan>,
     setup: Setup,
     counters: Option<Counters<'m>>,
+    /// An earlier run's orphans outlasted the wait, so those of later runs are not waited for.
+    had_survivors: bool,
     /// The command. If it is not the target, it only sets the length of a run.
     pub command: Option<Command>,
     /// When a run starts, reports and ends.
@@ -91,6 +101,7 @@ impl<'m> Session<'m> {
             plan,
             setup,
             counters: None,
+had_survivors: false,
             command: None,
             timing: Timing::default(),
             control: None,
@@ -104,6 +115,7 @@ impl<'m> Session<'m> {
         signals: &Signals,
         observer: &mut dyn Observer,
     ) -> Result<Outcome<'_>, Error> {
+        let orphans = (signals.adopts_orphans && self.command.is_some()).then(Orphans::new);
         let held = self
             .command
             .as_ref()
@@ -119,6 +131,9 @@ impl<'m> Session<'m> {
             };
             self.setup.target = target(pid);
         }
+        if let (Target::AllThreads, Some(id), Some(command)) = (&self.setup.target, pid, &self.command) {
+            self.setup.companion = Some(Companion { first_id: id, id, name: command.task_name() });
+        }
         let counters = match self.counters.take() {
             Some(mut counters) => counters.restart(pid).map(|()| counters)?,
             None => Counters::open(self.machine, self.plan.clone(), self.setup.clone())?,
@@ -126,12 +141,15 @@ impl<'m> Session<'m> {
         let counters = self.counters.insert(counters);
         let run =
             Run::new(self.machine, counters, self.timing, &mut self.control, signals, observer);
-        let (exit, interrupted) = run.finish(held, &self.setup.target)?;
+        let patience = if self.had_survivors { Duration::ZERO } else { ORPHAN_PATIENCE };
+        let Ending { exit, interrupted, failure, has_survivors } = run.finish(held, orphans, patience, &self.setup.target)?;
+        self.had_survivors |= has_survivors;
         Ok(Outcome {
             is_complete: counters.is_complete(),
             readings: counters.totals(),
             exit,
             interrupted,
+failure,
         })
     }
 }

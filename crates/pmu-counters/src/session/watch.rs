@@ -48,12 +48,8 @@ impl Watch {
                 Some(fd) => {
                     poll(&mut [PollFd::new(fd, PollFlags::IN)], Some(&Timespec::default())) != Ok(1)
                 }
-                None if self.whole_processes => machine
-                    .threads(id)
-                    .unwrap_or_default()
-                    .into_iter()
-                    .any(|tid| machine.is_alive(tid)),
-                None => machine.is_alive(id),
+                None if self.whole_processes => machine.is_process_alive(id),
+None => machine.is_alive(id),
             };
             if is_alive {
                 return false;

@@ -1,17 +1,18 @@
 //! The system calls that no safe crate wraps. All of this crate's `unsafe` is below here.
 #![expect(unsafe_code)]
 
+pub(crate) mod exec_watch;
 pub(crate) mod limits;
 pub(crate) mod mapped;
 pub(crate) mod perf;
 pub(crate) mod process;
 mod signals;
 pub(crate) mod this;
-pub(crate) mod tripwire;
 
 use std::io;
 use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 
+pub use limits::raise_descriptor_limit;
 pub use signals::Signals;
 pub(crate) use signals::{Signal, is_ignored};
 

@@ -185,3 +185,25 @@ pub(crate) fn reap(pid: u32, block: bool) -> io::Result<Option<(ExitStatus, Usag
         }
     }
 }
+
+/// What this process's children are doing.
+pub(crate) enum Children {
+    None,
+    AllRunning,
+    /// This one has exited, and has not been reaped.
+    Exited(u32),
+}
+
+pub(crate) fn children() -> Children {
+    let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+    // SAFETY: all zeroes is a valid `siginfo_t`, which the call fills as for `SIGCHLD`.
+    let pid = unsafe {
+        let mut info: libc::siginfo_t = zeroed();
+        checked(libc::waitid(libc::P_ALL, 0, &raw mut info, flags)).map(|_| info.si_pid())
+    };
+    match pid {
+        Err(_) => Children::None,
+        Ok(0) => Children::AllRunning,
+        Ok(pid) => Children::Exited(pid.cast_unsigned()),
+    }
+}

@@ -7,12 +7,20 @@ use std::io;
 use std::mem::zeroed;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::null;
-use std::sync::OnceLock;
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM, SIGXFSZ, c_int, sigset_t};
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::FileType;
+
 use super::checked;
 use crate::Error;
+
+/// For how long a reader may keep this process waiting once it has been asked to stop.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The mask that this process started with, and whether it ignored `SIGCHLD`.
 static ORIGINAL: OnceLock<(sigset_t, bool)> = OnceLock::new();
@@ -30,7 +38,19 @@ pub(crate) struct Signal {
 /// Create it on the main thread before starting others. The signals stay blocked for the rest of
 /// the process's life. Commands still start with the original mask and dispositions.
 #[derive(Debug)]
-pub struct Signals(OwnedFd);
+pub struct Signals {
+    fd: OwnedFd,
+    pub(crate) adopts_orphans: bool,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// Signals that came during a write, and have not been taken yet.
+    backlog: VecDeque<Signal>,
+    /// The first that a program sent to stop this one, and when.
+    stop: Option<(c_int, Instant)>,
+}
 
 fn set_of(signals: impl IntoIterator<Item = c_int>) -> sigset_t {
     // SAFETY: all zeroes is a valid `sigset_t`, and the calls only write to it.
@@ -121,7 +141,72 @@ impl Signals {
             checked(fd).map(|fd| OwnedFd::from_raw_fd(fd))
         };
         ORIGINAL.get_or_init(|| (before, ignored_children));
-        fd.map(Self).map_err(Error::during::<io::Error>("catch signals"))
+        let fd = fd.map_err(Error::during::<io::Error>("catch signals"))?;
+        Ok(Self { fd, adopts_orphans: false, state: Mutex::default() })
+    }
+
+    /// Makes this process the parent of its commands' orphans, so that they are counted to their end,
+    /// and ended with the command. A run then waits for every child of this process that exits, so
+    /// the program must not wait for any of its own. See
+    /// [PR_SET_CHILD_SUBREAPER](https://man7.org/linux/man-pages/man2/PR_SET_CHILD_SUBREAPER.2const.html).
+    #[must_use]
+    pub fn adopt_orphans(self) -> Self {
+        let adopts_orphans = rustix::process::set_child_subreaper(Some(rustix::process::getpid())).is_ok();
+        Self { adopts_orphans, ..self }
+    }
+
+    /// Writes all of `bytes`. It fails if a signal has asked this process to stop and the reader of a
+    /// pipe, socket or terminal takes nothing for a second, where a plain write would wait for ever.
+    pub fn write_all(&self, to: impl AsFd, mut bytes: &[u8]) -> io::Result<()> {
+        let to = to.as_fd();
+        let can_stall = match FileType::from_raw_mode(rustix::fs::fstat(to)?.st_mode) {
+            FileType::CharacterDevice => io::IsTerminal::is_terminal(&to),
+            kind => kind != FileType::RegularFile,
+        };
+        while !bytes.is_empty() {
+            if can_stall {
+                self.wait_until_writable(to)?;
+            }
+            // A writable pipe has room for this much.
+            let size = if can_stall { bytes.len().min(libc::PIPE_BUF) } else { bytes.len() };
+            match rustix::io::write(to, &bytes[..size]) {
+                Ok(written) => bytes = &bytes[written..],
+                Err(rustix::io::Errno::INTR | rustix::io::Errno::AGAIN) => {}
+                Err(errno) => return Err(errno.into()),
+            }
+        }
+        Ok(())
+    }
+
+    fn wait_until_writable(&self, to: BorrowedFd<'_>) -> io::Result<()> {
+        let began = Instant::now();
+        loop {
+            let left = self.state().stop.map(|(_, since)| PATIENCE.saturating_sub(since.max(began).elapsed()));
+            let timeout = left.and_then(|left| Timespec::try_from(left).ok());
+            let mut waits = [PollFd::new(&to, PollFlags::OUT), PollFd::new(&self.fd, PollFlags::IN)];
+            if rustix::io::retry_on_intr(|| poll(&mut waits, timeout.as_ref()))? == 0 {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            if !waits[0].revents().is_empty() {
+                return Ok(());
+            }
+            let signal = self.receive();
+            self.state().backlog.extend(signal);
+        }
+    }
+
+    /// The signal by which another program has asked this one to stop, if one has been noticed.
+    pub fn stop_request(&self) -> Option<i32> {
+        self.state().stop.map(|(number, _)| number)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether signals have come that the descriptor no longer shows.
+    pub(crate) fn has_backlog(&self) -> bool {
+        !self.state().backlog.is_empty()
     }
 
     /// The number of a signal that has come and asks this process to stop, if one has. It does not wait.
@@ -130,26 +215,30 @@ impl Signals {
     }
 
     pub(crate) fn take(&self) -> Option<Signal> {
+        let next = || {
+            let waiting = self.state().backlog.pop_front();
+            waiting.or_else(|| self.receive())
+        };
+        std::iter::from_fn(next).find(|signal| signal.number != SIGCHLD)
+    }
+
+    fn receive(&self) -> Option<Signal> {
         const CODE_OFFSET: usize = std::mem::offset_of!(libc::signalfd_siginfo, ssi_code);
         let mut info = [0; size_of::<libc::signalfd_siginfo>()];
-        loop {
-            rustix::io::read(&self.0, &mut info).ok().filter(|&size| size == info.len())?;
-            let field = |offset: usize| {
-                info[offset..].first_chunk().map_or(0, |&bytes| c_int::from_ne_bytes(bytes))
-            };
-            if field(0) != SIGCHLD {
-                return Some(Signal {
-                    number: field(0),
-                    from_terminal: field(0) == SIGINT && field(CODE_OFFSET) == libc::SI_KERNEL,
-                });
-            }
+        rustix::io::read(&self.fd, &mut info).ok().filter(|&size| size == info.len())?;
+        let field = |offset: usize| info[offset..].first_chunk().map_or(0, |&bytes| c_int::from_ne_bytes(bytes));
+        let number = field(0);
+        let from_terminal = number == SIGINT && field(CODE_OFFSET) == libc::SI_KERNEL;
+        if number != SIGCHLD && !from_terminal {
+            self.state().stop.get_or_insert((number, Instant::now()));
         }
+        Some(Signal { number, from_terminal })
     }
 }
 
 impl AsFd for Signals {
     /// A descriptor that is readable while a signal is pending, or after a child has exited.
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+        self.fd.as_fd()
     }
 }

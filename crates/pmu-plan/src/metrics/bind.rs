@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pmu_events::Aggregation;
-use pmu_expr::{CompileError, Compiler, Program};
+use pmu_expr::{CompileError, Compiler, Literal, Program};
 use pmu_format::Modifiers;
 use pmu_sysfs::{CpuSet, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -78,6 +78,8 @@ pub(super) struct Bound<'s> {
 pub(super) struct Binder<'s, 'a> {
     resolver: Resolver<'s, 'a>,
     pub(super) pool: Pool,
+    /// Whether a formula was folded for the request's scope, and would be wrong for another.
+    pub(super) depends_on_scope: bool,
     /// For the chapter at hand.
     resolved: FxHashMap<Modifiers, FxHashMap<String, Vec<SeriesId>>>,
     lacking: FxHashMap<SeriesId, bool>,
@@ -90,7 +92,7 @@ impl<'s, 'a> Binder<'s, 'a> {
     pub(super) fn new(resolver: Resolver<'s, 'a>) -> Self {
         let (pool, resolved, lacking, events, terms) = Default::default();
         let resolver = Resolver { for_metric: true, ..resolver };
-        Self { resolver, pool, resolved, lacking, events, terms }
+        Self { resolver, depends_on_scope: false, pool, resolved, lacking, events, terms }
     }
 
     pub(super) fn bind(&mut self, chapters: Vec<Chapter<'s, 'a>>) -> Result<Vec<Bound<'s>>, Error> {
@@ -99,8 +101,12 @@ impl<'s, 'a> Binder<'s, 'a> {
         for chapter in chapters.iter().filter(|chapter| !chapter.wanted.is_empty()) {
             self.resolver.core = chapter.core.or(whole_machine.core);
             self.resolved.clear();
-            let mut answers =
-                Answers { resolver: self.resolver, book: &chapter.book, damage: None };
+            let mut answers = Answers {
+                resolver: self.resolver,
+                book: &chapter.book,
+                damage: None,
+                literals: Vec::new(),
+            };
             let mut compiler = Compiler::new();
             let in_tree = chapter.book.own.iter().any(|text| text.parent.is_some());
             for wanted in &chapter.wanted {
@@ -120,6 +126,14 @@ impl<'s, 'a> Binder<'s, 'a> {
                     }
                 }
             }
+            // Built-in formulas use `#target_cpu` only to choose between two clocks that count alike.
+            let is_builtin = chapter.book.tables.is_empty()
+                && chapter
+                    .wanted
+                    .iter()
+                    .all(|wanted| !matches!(wanted.role, Role::Written | Role::Own(_)));
+            self.depends_on_scope |= answers.literals.contains(&Literal::CoreWide)
+                || answers.literals.contains(&Literal::TargetCpu) && !is_builtin;
         }
         self.resolver = whole_machine;
         self.settle_lacking(all)
@@ -286,6 +300,15 @@ impl<'s, 'a> Binder<'s, 'a> {
                     continue;
                 }
                 if matches!(metric.role, Role::Written | Role::Own(_)) {
+                    let written = &self.pool.series[lacking].spec;
+                    if let Some(name) = dashed_name(metric.text.formula, written, |name| {
+                        self.resolver.input_series(name, Modifiers::default()).is_ok()
+                    }) {
+                        return Err(Error::UnescapedDash {
+                            metric: metric.name,
+                            event: name.to_owned(),
+                        });
+                    }
                     // Again as if typed, for the error with its suggestions.
                     Resolver { for_metric: false, ..self.resolver }
                         .input_series(&self.pool.series[lacking].spec, Modifiers::default())?;
@@ -298,4 +321,17 @@ impl<'s, 'a> Binder<'s, 'a> {
         }
         Ok(kept)
     }
+}
+
+/// An event such as `page-faults` that `formula` has without its backslash, so that `part` of it was
+/// read as an operand of a subtraction.
+fn dashed_name<'f>(
+    formula: &'f str,
+    part: &str,
+    is_event: impl Fn(&str) -> bool,
+) -> Option<&'f str> {
+    let words = formula.split(|letter: char| !letter.is_alphanumeric() && !"-_.:".contains(letter));
+    words
+        .filter(|word| word.contains('-') && word.split('-').any(|own| own == part))
+        .find(|word| is_event(word))
 }

@@ -138,10 +138,13 @@ pub(crate) struct Answers<'e, 's, 'a> {
     pub(crate) book: &'e Book<'s, 'a>,
     /// Damage that was met, which the trait has no way to report.
     pub(crate) damage: Option<CatalogError>,
+    /// The constants that formulas have asked for.
+    pub(crate) literals: Vec<Literal>,
 }
 
 impl Environment for Answers<'_, '_, '_> {
     fn literal(&mut self, literal: Literal) -> Option<f64> {
+        self.literals.extend((!self.literals.contains(&literal)).then_some(literal));
         self.resolver.literal(literal)
     }
 

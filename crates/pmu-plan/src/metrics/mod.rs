@@ -5,6 +5,7 @@ mod books;
 mod countable;
 mod errata;
 mod ratios;
+mod renamed;
 mod schedule;
 mod select;
 pub(crate) mod wishes;
@@ -53,6 +54,7 @@ pub(crate) fn add<'a>(
         return Err(bundle_error(planner, resolver, &request.metrics.join(","), true));
     }
 
+    plan.scope = binder.depends_on_scope.then(|| request.scope.clone());
     let first_row = plan.rows.len();
     let mut scheduler = schedule::Scheduler::new(resolver, binder.pool);
     let together = if request.metric_options.merge { metrics.len().max(1) } else { 1 };

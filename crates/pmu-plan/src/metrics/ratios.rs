@@ -80,8 +80,10 @@ pub(super) fn add(resolver: Resolver<'_, '_>, plan: &mut Plan) -> Result<(), Err
             own: entries.iter().map(|entry| Text::from(&**entry)).collect(),
             tables: Vec::new(),
         };
-        let (mut answers, mut compiler) =
-            (Answers { resolver, book: &book, damage: None }, Compiler::new());
+        let (mut answers, mut compiler) = (
+            Answers { resolver, book: &book, damage: None, literals: Vec::new() },
+            Compiler::new(),
+        );
         for (text, _) in book.own.iter().zip(&entries).filter(|(text, entry)| {
             entry.groups().next().is_some() && asked.may_allow(text.formula)
         }) {

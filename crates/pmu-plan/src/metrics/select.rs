@@ -207,19 +207,27 @@ impl<'s, 'a> Selection<'s, 'a> {
         if found || self.want_from(first..self.chapters.len(), name, modifiers, |_| Role::Named)? {
             return Ok(());
         }
+        let imported = !vendor.is_empty();
+        if let Some(new) = super::renamed::successor(name, self.known_names()) {
+            let is_known = imported
+                || self.known_names().any(|known| known == new)
+                || !new.starts_with("tma_");
+            return Err(Error::RenamedMetric { old: name.to_owned(), new, is_known });
+        }
         Err(Error::UnknownMetric {
             name: name.to_owned(),
-            nearest: self.nearest_metrics(name),
-            imported: !vendor.is_empty(),
+            nearest: nearest(name, self.known_names()),
+            imported,
         })
     }
 
-    fn nearest_metrics(&self, name: &str) -> Vec<String> {
+    /// The metrics and groups that have been looked through.
+    fn known_names(&self) -> impl Iterator<Item = &str> {
         let books = self.chapters.iter().map(|chapter| &chapter.book);
         let vendor =
             books.clone().flat_map(|book| &book.tables).flat_map(|table| table.metrics().flatten());
         let names = vendor.flat_map(|metric| metric.groups().chain([metric.name()]));
-        nearest(name, names.chain(books.flat_map(|book| &book.own).map(|text| text.name)))
+        names.chain(books.flat_map(|book| &book.own).map(|text| text.name))
     }
 
     /// Wants a bundle, and says whether there is one of that name.

@@ -92,12 +92,13 @@ struct Sheet<'a> {
     headings: bool,
 }
 
-/// Turns the readings of one set of counters into text. Each call returns what to write, from a
+/// Turns readings into text. Each call returns what to write, from a
 /// buffer that is used again, so that intervals allocate nothing.
 pub struct Printer {
     style: Style,
     subject: Subject,
-    table: Option<Table>,
+    /// The labels, and readings of the shape that they are for.
+    table: Option<(Table, Readings)>,
     intervals: u64,
     time: String,
     out: String,
@@ -162,8 +163,9 @@ impl Printer {
             // Writing to a string cannot fail.
             let _ = write!(self.time, "{}.{:09}", time.as_secs(), time.subsec_nanos());
         }
-        let table =
-            self.table.get_or_insert_with(|| Table::new(readings, &self.style, &self.subject));
+        self.table.take_if(|(_, model)| !model.is_shaped_like(readings));
+        let new = || (Table::new(readings, &self.style, &self.subject), readings.clone());
+        let (table, _) = self.table.get_or_insert_with(new);
         let sheet =
             Sheet { readings, table, style: &self.style, stamp, time: &self.time, headings };
         match &self.style.layout {

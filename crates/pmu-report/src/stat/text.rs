@@ -158,8 +158,10 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>) {
         let has_own_line =
             sheet.readings.plan()[count.row].visibility != pmu_plan::Visibility::Hidden;
         match line {
-            Line::Count(..) => remarks(out, style, count.noise, count),
-            Line::Metric(..) if !has_own_line => remarks(out, style, None, count),
+            Line::Count(..) => remarks(out, style, count.noise, (count.running < count.enabled).then(|| count.percent_running())),
+            Line::Metric(_, metric) if !has_own_line => {
+ remarks(out, style, None, Some(sheet.readings.metric_percent_running(metric)).filter(|&percent| percent < 100.0));
+}
             _ => {}
         }
         out.push('\n');
@@ -167,13 +169,13 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>) {
 }
 
 /// The noise and the running percentage, where they say something.
-fn remarks(out: &mut String, style: &Style, noise: Option<f64>, count: &Count) {
+fn remarks(out: &mut String, style: &Style, noise: Option<f64>, percent_running: Option<f64>) {
     noise
         .filter(|&noise| noise > 0.0)
         .inspect(|&noise| super::frame::noise(out, &style.numerals, noise));
-    if count.running < count.enabled {
+    if let Some(percent) = percent_running {
         out.push_str("  (");
-        style.numerals.push(out, count.percent_running(), 2);
+        style.numerals.push(out, percent, 2);
         out.push_str("%)");
     }
 }
