@@ -20,8 +20,8 @@ const COMMON: &str = "common/";
 
 /// The keys that state facts, in the order in which they are written. The rest is vendors' text.
 const FACTS: &str = "EventName ArchStdEvent Unit Compat EventCode ExtSel ConfigCode EventidCode \
-    LegacyConfigCode LegacyCacheCode UMask AnyThread PortMask CounterMask EdgeDetect FCMask Invert \
-    NodeType RdWrMask EnAllCores EnAllSlices SliceId ThreadMask Filter MSRIndex MSRValue \
+    LegacyConfigCode LegacyCacheCode UMask UMaskExt AnyThread PortMask CounterMask EdgeDetect FCMask \
+    Invert NodeType RdWrMask EnAllCores EnAllSlices SliceId ThreadMask Filter MSRIndex MSRValue \
     SampleAfterValue Counter ScaleUnit PerPkg Deprecated RetirementLatencyMean \
     RetirementLatencyMin RetirementLatencyMax CountersNumGeneric CountersNumFixed";
 

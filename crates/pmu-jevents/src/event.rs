@@ -38,7 +38,11 @@ const QUALIFIERS: [(&str, &str); 14] = [
 /// The other keys of an event that may hold a number.
 const OTHER_NUMERIC_KEYS: &str = "EventCode ExtSel MSRIndex MSRValue Counter PerPkg Deprecated \
     Experimental PEBS Data_LA Errata ScaleUnit Compat RetirementLatencyMean RetirementLatencyMin \
-    RetirementLatencyMax";
+    RetirementLatencyMax UMaskExt";
+
+/// Keys in Intel's files, and so in older kernels', that describe an event without encoding it.
+const DESCRIPTIVE_KEYS: &str = "CollectPEBSRecord CounterHTOff ELLC L1_Hit_Indication Offcore \
+    PDIR_COUNTER PDISTCounter PEBScounters Precise PRECISE_STORE Speculative TakenAlone";
 
 /// The event of an entry. `name` is in lower case.
 pub(crate) fn compile<'a>(
@@ -70,7 +74,8 @@ pub(crate) fn compile<'a>(
 pub(crate) fn unknown_numbers<'a>(entry: &'a Entry<'a>) -> impl Iterator<Item = &'a str> {
     let is_known = |key: &str| {
         let encoding = CODES.iter().chain(&QUALIFIERS).map(|&(key, _)| key);
-        encoding.chain(OTHER_NUMERIC_KEYS.split(' ')).any(|known| known.eq_ignore_ascii_case(key))
+        let others = OTHER_NUMERIC_KEYS.split(' ').chain(DESCRIPTIVE_KEYS.split(' '));
+        encoding.chain(others).any(|known| known.eq_ignore_ascii_case(key))
     };
     let is_set = |value: &str| {
         value.starts_with(|c: char| c.is_ascii_digit()) && number("", value).is_ok_and(|n| n != 0)
@@ -104,9 +109,15 @@ fn terms<'a>(entry: &'a Entry<'a>) -> Result<Vec<TermSpec<'a>>, Cause> {
     };
     let mut terms = vec![code];
     for (key, name) in QUALIFIERS {
-        let Some(text) = entry.get(key) else { continue };
-        let value = number(key, text)?;
-        terms.extend((value != 0).then(|| term(name, value, hex_digits(text).is_some())));
+        let text = entry.get(key).unwrap_or("0");
+        let mut value = number(key, text)?;
+        let mut in_hex = hex_digits(text).is_some();
+        if key == "UMask" && value <= 0xff {
+            let upper = upper_umask(entry)?;
+            value |= upper;
+            in_hex |= upper != 0;
+        }
+        terms.extend((value != 0).then(|| term(name, value, in_hex)));
     }
     if let Some(filter) = entry.get("Filter") {
         terms.extend(parse_terms(filter).map_err(|cause| format!("Filter {filter:?}: {cause}"))?);
@@ -121,6 +132,16 @@ fn terms<'a>(entry: &'a Entry<'a>) -> Result<Vec<TermSpec<'a>>, Cause> {
     let text = entry.get("MSRValue").unwrap_or("0");
     terms.push(term_as_written(register, number("MSRValue", text)?, text));
     Ok(terms)
+}
+
+/// The bits of the umask above its low byte, which older kernels may give only as `UMaskExt`.
+fn upper_umask(entry: &Entry<'_>) -> Result<u64, Cause> {
+    let value = |key| entry.get(key).map_or(Ok(0), |text| number(key, text));
+    // On an IIO PMU those bits are the port and function masks, which have terms of their own.
+    if value("PortMask")? != 0 || value("FCMask")? != 0 {
+        return Ok(0);
+    }
+    value("UMaskExt")?.checked_mul(0x100).ok_or_else(|| "UMaskExt is too large".into())
 }
 
 fn term(name: &str, value: u64, in_hex: bool) -> TermSpec<'_> {
@@ -153,7 +174,8 @@ fn counters(text: &str, name: &str, terms: &[TermSpec<'_>]) -> Result<Counters, 
     let lower = text.to_ascii_lowercase();
     let Some(fixed) = lower.strip_prefix("fixed") else {
         let bit = |counter: &str| 1u64.checked_shl(counter.trim().parse().ok()?);
-        let mask = text.split(',').try_fold(0, |mask, counter| Some(mask | bit(counter)?));
+        let mut list = text.trim_end_matches(',').split(',');
+        let mask = list.try_fold(0, |mask, counter| Some(mask | bit(counter)?));
         return mask.map(Counters::General).ok_or_else(invalid);
     };
     let stated = match fixed.trim_start().trim_start_matches("counter").trim_start() {
