@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
 use pmu_counters::Signals;
-use pmu_events::{Catalog, Catalogs, ErrorKind, Location};
+use pmu_events::{Catalog, Catalogs, ErrorKind, Location, Model};
 use pmu_jevents::{Compiled, Mode, Progress, Tree};
 use pmu_sysfs::Machine;
 
@@ -23,10 +23,11 @@ pub(crate) struct Flags {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Compile a kernel's tables into a catalog, which then comes before the built-in tables
+    /// Compile a kernel's tables into a catalog, which is then used with the built-in tables
     Import {
-        /// A kernel tree, its pmu-events/arch folder, a tar archive of either (plain, gz or xz),
-        /// or - for an archive on standard input [default: the newest /usr/src/linux-source-*]
+        /// A kernel tree, its pmu-events/arch folder, one architecture's folder, a tar archive of any
+        /// of them (plain, gz or xz), or - for an archive on standard input [default: the newest
+        /// /usr/src/linux-source-*]
         source: Option<PathBuf>,
         /// Write the catalog here, for use through PMU_CATALOG
         #[arg(short, long, value_name = "FILE")]
@@ -62,14 +63,27 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
          or name a kernel tree or an archive of one",
     )?;
     let output = output.map_or_else(|| location().map(|place| place.path().to_owned()), Ok)?;
-    let is_source = |real: PathBuf| source.canonicalize().is_ok_and(|source| source == real);
     ensure!(
-        !output.canonicalize().is_ok_and(is_source),
+        !is_same_file(&source, &output),
         "{}: the catalog would replace its own source",
         output.display()
     );
 
     let compiled = compile(&source)?;
+    let catalogs = Catalogs::with_bytes(&output, &compiled.bytes)?;
+    let catalog = catalogs.imported().context("nothing was compiled")?;
+    // An import needs no sysfs, so one that cannot be read only leaves out what concerns this CPU.
+    let ids = cpuids(&host::machine()).unwrap_or_default();
+    let is_in_use = host::catalog_location()
+        .is_some_and(|place| place.path() == output || is_same_file(place.path(), &output));
+    if is_in_use && let Some(loss) = loss(&output, &catalogs, &compiled, &ids)? {
+        bail!(
+            "{}: {loss}, so that catalog was kept\n\
+             To replace it all the same, first run: pmu-cli catalog remove",
+            source.display()
+        );
+    }
+
     // Dying in the middle of the write would leave its temporary file behind.
     let signals = Signals::catch()?;
     pmu_jevents::write_atomically(&output, &compiled.bytes)?;
@@ -85,15 +99,64 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
     }
     notes.flush()?;
 
-    let (written, mut out) = (Catalogs::with_file(&output)?, io::stdout());
-    for catalog in written.layers().take(1) {
-        let (contents, skipped) = (contents(catalog)?, compiled.skipped.len());
-        writeln!(out, "Imported {contents} into {} ({skipped} skipped)", output.display())?;
+    let (mut out, skipped) = (io::stdout(), compiled.skipped.len());
+    writeln!(out, "Imported {} into {} ({skipped} skipped)", contents(catalog)?, output.display())?;
+    for id in &ids {
+        if is_limited(&catalogs, id)? {
+            writeln!(out, "This CPU: {}", matched(&catalogs, catalog, id)?)?;
+        }
     }
-    if host::catalog_location().is_none_or(|place| place.path() != output) {
+    if !is_in_use {
         writeln!(out, "To use it, set PMU_CATALOG to that path")?;
     }
     Ok(signals.pending().map_or(0, |signal| 128 + signal as u8))
+}
+
+fn is_same_file(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}
+
+/// Why replacing the catalog at `path` with `new` would be a step back, if it would.
+fn loss(
+    path: &Path,
+    new: &Catalogs,
+    compiled: &Compiled,
+    ids: &[String],
+) -> Result<Option<String>> {
+    // A catalog that is missing or damaged has nothing to lose.
+    let old = Catalogs::with_file(path).unwrap_or_default();
+    let intact = old.imported().filter(|catalog| catalog.verify().is_ok());
+    let Some((before, after)) = intact.zip(new.imported()) else { return Ok(None) };
+    let in_use = format!("the catalog in use, from {}", before.info()?.source.escape_debug());
+    if after.is_older_than(before)? {
+        return Ok(Some(format!("its tables are older than those of {in_use}")));
+    }
+    // A source that is only for other CPUs was chosen as such. One that fails this CPU was not.
+    let bad_row = compiled.skipped.iter().find(|problem| problem.file.ends_with("mapfile.csv"));
+    for id in ids {
+        if imported_model(&old, id)?.is_some()
+            && imported_model(new, id)?.is_none()
+            && (bad_row.is_some() || after.model_for(id)?.is_some())
+        {
+            let cause = bad_row.map(|problem| format!(" ({problem})")).unwrap_or_default();
+            return Ok(Some(format!("it has no table for this CPU{cause}, unlike {in_use}")));
+        }
+    }
+    Ok(None)
+}
+
+/// The imported model that is used for a CPU.
+fn imported_model<'a>(catalogs: &'a Catalogs, cpuid: &str) -> Result<Option<Model<'a>>> {
+    Ok(catalogs.models_for(cpuid)?.into_iter().find(|model| model.is_imported()))
+}
+
+/// Whether the imported catalog has a table for a CPU that is outdated, or is another CPU's.
+fn is_limited(catalogs: &Catalogs, cpuid: &str) -> Result<bool> {
+    Ok(match (imported_model(catalogs, cpuid)?, catalogs.imported()) {
+        (Some(model), _) => model.is_outdated(),
+        (None, Some(catalog)) => catalog.model_for(cpuid)?.is_some(),
+        (None, None) => false,
+    })
 }
 
 fn compile(source: &Path) -> Result<Compiled> {
@@ -157,15 +220,28 @@ fn info() -> Result<()> {
         let size = HumanBytes(info.bytes.into());
         writeln!(out, "  Format:   version {}, {size}", info.format_version)?;
         for id in &ids {
-            writeln!(out, "  This CPU: {}", matched(catalog, id)?)?;
+            writeln!(out, "  This CPU: {}", matched(&catalogs, catalog, id)?)?;
         }
     }
     Ok(())
 }
 
-fn matched(catalog: Catalog<'_>, cpuid: &str) -> Result<String> {
-    let Some(model) = catalog.model_for(cpuid)? else {
-        return Ok(format!("no table matches {cpuid}"));
+/// What one of `catalogs` gives a CPU.
+fn matched(catalogs: &Catalogs, catalog: Catalog<'_>, cpuid: &str) -> Result<String> {
+    let name = |model: Model<'_>| {
+        format!("{}/{}", model.arch().escape_debug(), model.name().escape_debug())
+    };
+    let in_mapfile = catalog.model_for(cpuid)?;
+    let used = if catalog.path().is_some() { imported_model(catalogs, cpuid)? } else { in_mapfile };
+    let Some(model) = used else {
+        return Ok(match in_mapfile {
+            Some(other) => format!(
+                "the source does not know it, and its {} is for other CPUs; \
+                 the built-in table is used",
+                name(other)
+            ),
+            None => format!("no table matches {cpuid}"),
+        });
     };
     let (mut events, mut metrics) = (0, 0);
     for table in model.tables() {
@@ -173,7 +249,9 @@ fn matched(catalog: Catalog<'_>, cpuid: &str) -> Result<String> {
         events += table.event_count();
         metrics += table.metric_count();
     }
-    Ok(format!("{}/{}, with {events} events and {metrics} metrics", model.arch(), model.name()))
+    let age =
+        if model.is_outdated() { "; older than the built-in table, which comes first" } else { "" };
+    Ok(format!("{}, with {events} events and {metrics} metrics{age}", name(model)))
 }
 
 fn remove() -> Result<()> {

@@ -191,13 +191,10 @@ fn matched_table(
     catalogs: &Catalogs,
 ) -> pmu_events::Result<Option<MatchedTable>> {
     let Some(cpuid) = machine.cpuid() else { return Ok(None) };
-    for catalog in catalogs.layers() {
-        if let Some(model) = catalog.model_for(cpuid)? {
-            let name = format!("{}/{}", model.arch(), model.name());
-            return Ok(Some(MatchedTable { name, is_imported: catalog.path().is_some() }));
-        }
-    }
-    Ok(None)
+    Ok(catalogs.models_for(cpuid)?.first().map(|model| MatchedTable {
+        name: format!("{}/{}", model.arch(), model.name()).escape_debug().to_string(),
+        is_imported: model.is_imported(),
+    }))
 }
 
 /// Arm's driver claims the ability even while it is switched off, so the switches are what tells.

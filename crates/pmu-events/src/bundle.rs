@@ -65,7 +65,11 @@ impl<'a> BundleMetric<'a> {
 
     /// Whether it is for `model`, which may come from any catalog. `None` is an unknown CPU.
     pub fn claims(&self, model: Option<Model<'_>>) -> bool {
-        let wanted = model.map(|model| (model.arch(), model.name()));
+        self.is_for(model.map(Model::key))
+    }
+
+    /// Whether it is for the model of this architecture and name.
+    pub(crate) fn is_for(&self, wanted: Option<(&str, &str)>) -> bool {
         self.models.is_empty()
             || wanted.is_some() && self.models().any(|path| path.split_once('/') == wanted)
     }

@@ -1,49 +1,19 @@
-//! The top of a catalog, and the stack of an imported one over the built-in one.
+//! One catalog: its directory of CPU models, device tables, metric groups and bundles.
 
 use std::path::Path;
 
+use crate::age::Age;
 use crate::cpuid::CpuId;
-use crate::file::CatalogFile;
-use crate::layout::{GroupRecord, Header, NO_MODEL, Row, Span};
+use crate::layout::{
+    EXTENSION_MAGIC, Extension, GroupRecord, Header, MapfileVersion, NO_MODEL, Row, Span,
+};
 use crate::reader::{Reader, Record};
 use crate::{Bundle, Model, PmuTable, Result};
-
-/// The built-in catalog and, in front of it, an optional imported one.
-#[derive(Debug, Default)]
-pub struct Catalogs {
-    file: Option<CatalogFile>,
-}
-
-impl Catalogs {
-    /// The built-in catalog alone. This reads and allocates nothing.
-    pub const fn builtin() -> Self {
-        Self { file: None }
-    }
-
-    /// Maps the catalog at `path` in front of the built-in one, and checks its header and length.
-    /// The rest is checked as it is read.
-    ///
-    /// While it is open, the file may be removed or replaced by renaming, as `pmu-jevents` does,
-    /// but must not be written in place.
-    pub fn with_file(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { file: Some(CatalogFile::open(path.as_ref())?) })
-    }
-
-    /// The imported catalog, if there is one.
-    pub fn imported(&self) -> Option<Catalog<'_>> {
-        self.file.as_ref().map(|file| Catalog { reader: Reader::File(file) })
-    }
-
-    /// The catalogs in the order in which to search them: the imported one first.
-    pub fn layers(&self) -> impl Iterator<Item = Catalog<'_>> + Clone {
-        self.imported().into_iter().chain([Catalog::builtin()])
-    }
-}
 
 /// One catalog: the tables of many CPUs, and the map from CPU ids to them.
 #[derive(Clone, Copy, Debug)]
 pub struct Catalog<'a> {
-    reader: Reader<'a>,
+    pub(crate) reader: Reader<'a>,
 }
 
 /// Facts about a catalog.
@@ -154,7 +124,22 @@ impl<'a> Catalog<'a> {
         self.section(|header| header.bundles, Bundle::load)
     }
 
-    fn header(self) -> Result<&'a Header> {
+    /// Whether the tables as a whole are older than those of `other`. It is judged by the versions
+    /// in the mapfiles, by the CPUs that each knows, and by a Linux release in the sources' names.
+    pub fn is_older_than(self, other: Catalog<'_>) -> Result<bool> {
+        Ok(Age::of(self, other)?.is_older())
+    }
+
+    /// The mapfile's version of each of the models. Empty if the catalog does not record them.
+    pub(crate) fn versions(self) -> Result<&'a [MapfileVersion]> {
+        let extension: &Extension = self.reader.record((size_of::<Header>() as u32).into())?;
+        if extension.magic != EXTENSION_MAGIC {
+            return Ok(&[]);
+        }
+        self.reader.list(extension.versions)
+    }
+
+    pub(crate) fn header(self) -> Result<&'a Header> {
         self.reader.record(0.into())
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
 use zerocopy::FromBytes;
 
 use crate::layout::{BLOCK, FORMAT_VERSION, Header, MAGIC};
@@ -22,8 +22,21 @@ pub(crate) struct CatalogFile {
 
 impl CatalogFile {
     pub(crate) fn open(path: &Path) -> Result<Self> {
+        Self::new(path, map(path))
+    }
+
+    /// A copy of `bytes`, which `path` stands for in errors.
+    pub(crate) fn copy(path: &Path, bytes: &[u8]) -> Result<Self> {
+        let map = MmapMut::map_anon(bytes.len()).and_then(|mut map| {
+            map.copy_from_slice(bytes);
+            map.make_read_only()
+        });
+        Self::new(path, map)
+    }
+
+    fn new(path: &Path, map: io::Result<Mmap>) -> Result<Self> {
         let error = |kind| CatalogError::new(Some(path), kind);
-        let map = map(path).map_err(|cause| error(ErrorKind::Io(cause)))?;
+        let map = map.map_err(|cause| error(ErrorKind::Io(cause)))?;
         let body_len = body_len(&map).map_err(error)?;
         let verified = (0..body_len.div_ceil(BLOCK)).map(|_| AtomicBool::new(false)).collect();
         let file = Self { path: path.to_owned(), map, body_len, verified };

@@ -11,6 +11,13 @@ pub const FORMAT_VERSION: u32 = 1;
 
 pub(crate) const MAGIC: [u8; 8] = *b"PMUCATLG";
 
+/// Not UTF-8, so that the description that starts here in a catalog without an [`Extension`] is
+/// never taken for it.
+pub(crate) const EXTENSION_MAGIC: [u8; 8] = *b"\xffPMUEXT1";
+
+/// The numbers of a mapfile's version: `v1.39` is `[1, 39, 0]`. All are 0 if it is unknown.
+pub(crate) type MapfileVersion = [U16; 3];
+
 /// The bytes under one checksum: a page, so that checking touches no page that reading would not.
 pub(crate) const BLOCK: usize = 4096;
 
@@ -49,6 +56,15 @@ records! {
         groups: Span,
         /// [`BundleRecord`]s.
         bundles: Span,
+    }
+
+    /// Follows the header, except in the first catalogs of version 1. Nothing points to it, so a
+    /// reader that does not know it passes over it.
+    Extension {
+        /// [`EXTENSION_MAGIC`].
+        magic: [u8; 8],
+        /// A [`MapfileVersion`] for each of `Header::models`.
+        versions: Span,
     }
 
     /// A row of a mapfile.

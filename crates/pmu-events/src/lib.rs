@@ -1,11 +1,13 @@
 #![doc = include_str!("../README.md")]
 
+mod age;
 mod bundle;
 mod catalog;
 mod cpuid;
 mod error;
 mod event;
 mod file;
+mod layers;
 mod layout;
 mod location;
 mod metric;
@@ -14,10 +16,11 @@ mod table;
 pub mod write;
 
 pub use bundle::{Bundle, BundleMetric};
-pub use catalog::{Catalog, CatalogInfo, Catalogs};
+pub use catalog::{Catalog, CatalogInfo};
 pub use cpuid::{IdRule, compat_matches, cpuid_matches};
 pub use error::{CatalogError, ErrorKind, Result};
 pub use event::{Counters, Event, RetireLatency};
+pub use layers::Catalogs;
 pub use layout::FORMAT_VERSION;
 pub use location::Location;
 pub use metric::{Aggregation, Constraint, Metric};

@@ -2,7 +2,7 @@
 
 use crate::layout::{EventRecord, MetricRecord, ModelRecord, Span, TableRecord};
 use crate::reader::{Reader, split_list};
-use crate::{Event, Metric, Result};
+use crate::{Catalog, Event, Metric, Result};
 
 /// The PMU name of entries that have no `Unit`. It stands for every core PMU.
 pub const DEFAULT_CORE: &str = "default_core";
@@ -14,12 +14,43 @@ pub struct Model<'a> {
     arch: &'a str,
     name: &'a str,
     tables: Span,
+    newer: Option<NewerTables<'a>>,
+}
+
+/// The built-in tables that take precedence over outdated ones.
+#[derive(Clone, Copy, Debug)]
+struct NewerTables<'a> {
+    /// The built-in model's architecture and name. `None` for devices' tables.
+    model: Option<(&'a str, &'a str)>,
+    /// [`TableRecord`]s of the built-in catalog.
+    tables: Span,
 }
 
 impl<'a> Model<'a> {
     pub(crate) fn load(reader: Reader<'a>, record: &'a ModelRecord) -> Result<Self> {
         let (arch, name) = (reader.text(record.arch)?, reader.text(record.name)?);
-        Ok(Self { reader, arch, name, tables: record.tables })
+        Ok(Self { reader, arch, name, tables: record.tables, newer: None })
+    }
+
+    /// This model, giving way to `builtin`, which is the built-in model of the same CPU.
+    pub(crate) fn outdated_by(self, builtin: Model<'a>) -> Self {
+        let newer = NewerTables { model: Some(builtin.key()), tables: builtin.tables };
+        Self { newer: Some(newer), ..self }
+    }
+
+    /// What names the model in every catalog, and what models are sorted by.
+    pub(crate) fn key(self) -> (&'a str, &'a str) {
+        (self.arch, self.name)
+    }
+
+    /// Whether it comes from a file, and not from the built-in catalog.
+    pub fn is_imported(self) -> bool {
+        self.reader.path().is_some()
+    }
+
+    /// Whether [`Catalogs`](crate::Catalogs) put it behind the built-in tables, which are newer.
+    pub fn is_outdated(self) -> bool {
+        self.newer.is_some()
     }
 
     /// The architecture's folder: `x86`, `arm64`, `powerpc`, `s390`, `riscv`.
@@ -34,17 +65,21 @@ impl<'a> Model<'a> {
 
     /// One table for each PMU, sorted by PMU name.
     pub fn tables(self) -> impl Iterator<Item = Result<PmuTable<'a>>> {
-        self.reader.each(self.tables, PmuTable::load)
+        self.reader.each(self.tables, move |_, record| self.load_table(record))
     }
 
     /// The table whose [`PmuTable::pmu`] is exactly `pmu`.
     pub fn table(self, pmu: &str) -> Result<Option<PmuTable<'a>>> {
         for record in self.reader.list::<TableRecord>(self.tables)? {
             if self.reader.list::<u8>(record.pmu)? == pmu.as_bytes() {
-                return PmuTable::load(self.reader, record).map(Some);
+                return self.load_table(record).map(Some);
             }
         }
         Ok(None)
+    }
+
+    fn load_table(self, record: &'a TableRecord) -> Result<PmuTable<'a>> {
+        Ok(PmuTable { newer: self.newer, ..PmuTable::load(self.reader, record)? })
     }
 }
 
@@ -65,12 +100,53 @@ pub struct PmuTable<'a> {
     record: &'a TableRecord,
     pmu: &'a str,
     term_names: &'a str,
+    newer: Option<NewerTables<'a>>,
 }
 
 impl<'a> PmuTable<'a> {
     pub(crate) fn load(reader: Reader<'a>, record: &'a TableRecord) -> Result<Self> {
         let (pmu, term_names) = (reader.text(record.pmu)?, reader.text(record.term_names)?);
-        Ok(Self { reader, record, pmu, term_names })
+        Ok(Self { reader, record, pmu, term_names, newer: None })
+    }
+
+    /// This table of a device, giving way to the built-in tables of devices.
+    pub(crate) fn outdated(self) -> Result<Self> {
+        let tables = Catalog::builtin().header()?.sys_tables;
+        Ok(Self { newer: Some(NewerTables { model: None, tables }), ..self })
+    }
+
+    /// Whether [`Catalogs`](crate::Catalogs) put it behind the built-in tables, which are newer.
+    pub fn is_outdated(self) -> bool {
+        self.newer.is_some()
+    }
+
+    /// Whether the table is outdated and the built-in tables have the event `name`, which is then
+    /// not to be counted from this one. They may have it on another PMU.
+    pub fn yields_event(self, name: &str) -> Result<bool> {
+        let Some(newer) = self.newer else { return Ok(false) };
+        for table in Reader::Builtin.each(newer.tables, PmuTable::load) {
+            if table?.event(name)?.is_some() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether the table is outdated and a built-in bundle has a metric or a metric group called
+    /// `name` for this CPU, so that a request for that name is the bundle's to answer.
+    pub fn yields_metric(self, name: &str) -> Result<bool> {
+        let Some(newer) = self.newer else { return Ok(false) };
+        for bundle in Catalog::builtin().bundles() {
+            for entry in bundle?.metrics() {
+                let entry = entry?;
+                // An entry without a group is a helper, which cannot be requested.
+                let mut names = entry.groups().flat_map(|group| [group, entry.name()]);
+                if names.any(|own| own.eq_ignore_ascii_case(name)) && entry.is_for(newer.model) {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
     }
 
     /// The PMU's name without an instance number: [`DEFAULT_CORE`], `cpu_atom`, `uncore_imc`. A
@@ -134,15 +210,21 @@ impl<'a> PmuTable<'a> {
         self.reader.each(self.record.metrics, Metric::load)
     }
 
-    /// The metrics of `group`, in any case. The formulas of other metrics are not read.
+    /// The metrics of `group`, in any case. The formulas of other metrics are not read. There are
+    /// none if the table [yields](Self::yields_metric) that name.
     pub fn metrics_in_group(self, group: &str) -> impl Iterator<Item = Result<Metric<'a>>> {
+        let (metrics, error) = match self.yields_metric(group) {
+            Ok(false) => (self.record.metrics, None),
+            yielded => (Span::default(), yielded.err()),
+        };
         let load_member = move |reader: Reader<'a>, record: &'a MetricRecord| {
             split_list(reader.text(record.groups)?)
                 .any(|name| name.eq_ignore_ascii_case(group))
                 .then(|| Metric::load(reader, record))
                 .transpose()
         };
-        self.reader.each(self.record.metrics, load_member).filter_map(Result::transpose)
+        let members = self.reader.each(metrics, load_member).filter_map(Result::transpose);
+        error.map(Err).into_iter().chain(members)
     }
 
     /// The number of metrics.

@@ -139,6 +139,8 @@ fn find_root(members: &BTreeMap<String, Member>, name: &str) -> Result<String, E
         (Some(one), Some(other)) => {
             Err(Error::broken(name, format_args!("holds tables in both {one:?} and {other:?}")))
         }
+        // The archive was made inside one architecture's folder.
+        (None, _) if members.contains_key(MAPFILE) => Ok(String::new()),
         (None, _) => Err(Error::NoTables(name.to_owned())),
     }
 }

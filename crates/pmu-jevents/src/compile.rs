@@ -85,7 +85,8 @@ pub fn compile(
                 }
             }
         }
-        let model = ModelSpec { arch, name, tables: folder.tables.into_values().collect() };
+        let tables = folder.tables.into_values().collect();
+        let model = ModelSpec { arch, name, tables, ..ModelSpec::default() };
         match name.rsplit('/').next() {
             Some("") => {}
             Some("sys") => catalog.sys_tables.extend(model.tables),
@@ -101,10 +102,32 @@ pub fn compile(
         return Err(Error::too_large(&tree.name, format!("{} mapfile rows", limits::MAPFILE_ROWS)));
     }
     for &(path, arch, text) in &parsed.mapfiles {
-        catalog.rows.extend(mapfile::compile(path, arch, text, &catalog.models, &mut report)?);
+        catalog.rows.extend(mapfile::compile(path, arch, text, &mut catalog.models, &mut report)?);
+    }
+    if !is_usable(&catalog) {
+        let in_mapfile = skipped.iter().find(|problem| problem.file.ends_with(MAPFILE));
+        let mut cause = "no mapfile row leads to a usable event or metric".to_owned();
+        cause.extend(in_mapfile.or(skipped.first()).map(|problem| format!("; {problem}")));
+        return Err(Error::broken(&tree.name, cause));
     }
     let bytes = catalog.to_bytes().map_err(|cause| Error::broken(&tree.name, cause))?;
     Ok(Compiled { bytes, skipped, unknown_keys })
+}
+
+/// Whether any machine could get an event or a metric from the catalog. A source with nothing but
+/// devices' tables needs no row.
+fn is_usable(catalog: &CatalogSpec<'_>) -> bool {
+    let has_entries = |tables: &[TableSpec<'_>]| {
+        tables.iter().any(|table| !table.events.is_empty() || !table.metrics.is_empty())
+    };
+    if catalog.models.is_empty() {
+        return has_entries(&catalog.sys_tables);
+    }
+    catalog
+        .rows
+        .iter()
+        .filter_map(|row| row.model)
+        .any(|at| has_entries(&catalog.models[at].tables))
 }
 
 const COMMON: &str = "common";

@@ -8,7 +8,7 @@ use std::{fmt, io};
 #[non_exhaustive]
 pub enum Error {
     /// A file, folder or archive cannot be read or written.
-    #[error("{}: {cause}", path.display())]
+    #[error("{}: {cause}", printable(path.display()))]
     Io {
         /// Its path.
         path: PathBuf,
@@ -16,7 +16,7 @@ pub enum Error {
         cause: io::Error,
     },
     /// The source is past one of the [`limits`](crate::limits).
-    #[error("{place}: over the limit of {limit}")]
+    #[error("{}: over the limit of {limit}", printable(place))]
     TooLarge {
         /// The source or file.
         place: String,
@@ -25,8 +25,9 @@ pub enum Error {
     },
     /// The source holds no event tables.
     #[error(
-        "{0}: no event tables found; expected a kernel tree, its tools/perf/pmu-events/arch folder, \
-         or a tar archive of either"
+        "{}: no event tables found; expected a kernel tree, its tools/perf/pmu-events/arch folder, \
+         one architecture's folder, or a tar archive of any of them",
+        printable(.0)
     )]
     NoTables(String),
     /// A file is broken or, in strict mode, an entry cannot be understood.
@@ -73,6 +74,12 @@ impl fmt::Display for Problem {
         if let Some(entry) = &self.entry {
             write!(f, ": {}", entry.escape_debug())?;
         }
-        write!(f, ": {}", self.cause)
+        write!(f, ": {}", printable(&self.cause))
     }
+}
+
+/// `text` with its control characters escaped, since a source's names may hold a terminal's escapes.
+fn printable(text: impl fmt::Display) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
+    text.to_string().chars().map(escape).collect()
 }

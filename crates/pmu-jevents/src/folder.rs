@@ -39,7 +39,10 @@ pub(crate) fn read(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Vec<(String, Vec<u8>)>, Error> {
     fs::read_dir(source).map_err(Error::io(source))?;
-    let root = arch_folder(source).ok_or_else(|| Error::NoTables(source.display().to_string()))?;
+    let one_architecture = || source.join(MAPFILE).exists().then(|| source.to_owned());
+    let root = arch_folder(source)
+        .or_else(one_architecture)
+        .ok_or_else(|| Error::NoTables(source.display().to_string()))?;
     let (mut files, mut usage, mut members) = (Vec::new(), Usage::default(), 0);
     let mut pending = vec![(root, String::new())];
     while let Some((folder, prefix)) = pending.pop() {

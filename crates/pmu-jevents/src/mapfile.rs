@@ -14,12 +14,13 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
     lines.map(str::trim).zip(1..).filter(|(line, _)| !line.trim_matches(',').is_empty())
 }
 
-/// The rows of the mapfile at `path`. `models` is sorted by architecture and name.
+/// The rows of the mapfile at `path`. `models` is sorted by architecture and name, and each gets
+/// the highest version that its rows give.
 pub(crate) fn compile(
     path: &str,
     arch: &str,
     text: &str,
-    models: &[ModelSpec<'_>],
+    models: &mut [ModelSpec<'_>],
     report: &mut dyn FnMut(Problem) -> Result<(), Error>,
 ) -> Result<Vec<RowSpec>, Error> {
     let mut rows = Vec::new();
@@ -28,16 +29,17 @@ pub(crate) fn compile(
             continue;
         }
         let cause = match row(line, arch, models) {
-            Ok((_, row)) if row.model.is_some() => {
+            Ok((columns, row @ RowSpec { model: Some(at), .. })) => {
+                models[at].version = models[at].version.max(version(columns.version));
                 rows.push(row);
                 continue;
             }
             // The first line is a heading, unless it is a good row.
             _ if position == 0 || line.to_ascii_lowercase().contains("family-model") => continue,
             // The row stays, or its CPUs would get the table of a later, broader row.
-            Ok((folder, row)) => {
+            Ok((columns, row)) => {
                 rows.push(row);
-                format!("there are no JSON files in the folder {folder:?}")
+                format!("there are no JSON files in the folder {:?}", columns.folder)
             }
             Err(cause) => cause,
         };
@@ -46,19 +48,50 @@ pub(crate) fn compile(
     Ok(rows)
 }
 
+/// The architecture that the CPU ids of a mapfile belong to, going by their form.
+pub(crate) fn architecture(text: &str) -> Option<&'static str> {
+    let rows = lines(text).filter(|(line, _)| !line.trim_start_matches('"').starts_with('#'));
+    let mut ids = rows.filter_map(|(line, _)| Some(columns(line)?.id));
+    ids.find_map(|id| match hex_digits(id) {
+        Some(_) if id.contains("-0x") => Some("riscv"),
+        Some(digits) if digits.len() == 16 && number("", id).is_ok() => Some("arm64"),
+        Some(digits) if digits.starts_with("00") => Some("powerpc"),
+        None if id.contains("IBM") => Some("s390"),
+        // A vendor's name, then the family's number.
+        None if id.split('-').nth(1)?.parse::<u16>().is_ok() => Some("x86"),
+        _ => None,
+    })
+}
+
+struct Columns<'a> {
+    id: &'a str,
+    version: &'a str,
+    folder: &'a str,
+}
+
+fn columns(line: &str) -> Option<Columns<'_>> {
+    // From the right, since a pattern may hold a comma.
+    let columns = line.trim_end_matches(',').rsplitn(4, ',');
+    let columns: Vec<_> = columns.map(|column| column.trim().trim_matches('"')).collect();
+    let [_kind, folder, version, id] = columns[..] else { return None };
+    Some(Columns { id, version, folder })
+}
+
+/// The leading numbers of a version such as `v1.39`. Those that are absent are 0.
+fn version(text: &str) -> [u16; 3] {
+    let parts = text.trim_start_matches(['v', 'V']).split('.');
+    let mut numbers = parts.map_while(|part| part.parse().ok()).fuse();
+    std::array::from_fn(|_| numbers.next().unwrap_or(0))
+}
+
 fn row<'a>(
     line: &'a str,
     arch: &str,
     models: &[ModelSpec<'_>],
-) -> Result<(&'a str, RowSpec), Cause> {
-    // From the right, since a pattern may hold a comma.
-    let columns = line.trim_end_matches(',').rsplitn(4, ',');
-    let columns: Vec<_> = columns.map(|column| column.trim().trim_matches('"')).collect();
-    let [_kind, folder, _version, id] = columns[..] else {
-        return Err(
-            "expected four columns, separated by commas: id, version, folder and type".into()
-        );
-    };
+) -> Result<(Columns<'a>, RowSpec), Cause> {
+    let columns = columns(line)
+        .ok_or("expected four columns, separated by commas: id, version, folder and type")?;
+    let Columns { id, folder, .. } = columns;
     let rule = IdRule::new(arch, id);
     let (midr, states) = match rule {
         IdRule::Midr if hex_digits(id).is_some() => (number("MIDR", id)?, Vec::new()),
@@ -67,7 +100,7 @@ fn row<'a>(
     };
     let wanted = (arch, folder.trim_end_matches('/'));
     let model = models.binary_search_by_key(&wanted, |model| (model.arch, model.name)).ok();
-    Ok((folder, RowSpec { rule, midr, states, model }))
+    Ok((columns, RowSpec { rule, midr, states, model }))
 }
 
 #[test]

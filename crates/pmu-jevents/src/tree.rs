@@ -6,9 +6,12 @@ use std::io::Read;
 use std::path::Path;
 
 use crate::limits::{FILE_BYTES, TREE_BYTES, mebibytes};
-use crate::{Error, Progress, archive, folder};
+use crate::{Error, Progress, archive, folder, mapfile};
 
 pub(crate) const MAPFILE: &str = "mapfile.csv";
+
+/// The folders in Linux's `pmu-events/arch` that have a mapfile.
+const ARCHITECTURES: [&str; 6] = ["arm64", "nds32", "powerpc", "riscv", "s390", "x86"];
 
 /// The JSON files and mapfiles of a source.
 #[derive(Clone, Debug)]
@@ -18,16 +21,17 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Reads a kernel tree, its `pmu-events/arch` folder, or a tar archive of either.
+    /// Reads a kernel tree, its `pmu-events/arch` folder, one architecture's folder, or a tar
+    /// archive of any of them.
     pub fn open(path: &Path, progress: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
         let name = path.display().to_string();
         let metadata = path.metadata().map_err(Error::io(path))?;
         if metadata.is_dir() {
-            return Ok(Self::from_files(name, folder::read(path, progress)?));
+            return Ok(Self::from_source(&name, folder::read(path, progress)?));
         }
         let total = metadata.is_file().then_some(metadata.len());
         let file = File::open(path).map_err(Error::io(path))?;
-        Ok(Self::from_files(&name, archive::read(file, &name, total, progress)?))
+        Ok(Self::from_source(&name, archive::read(file, &name, total, progress)?))
     }
 
     /// Reads a tar archive, whose first bytes tell whether it is plain, gzip or xz. `name` stands
@@ -37,7 +41,31 @@ impl Tree {
         name: &str,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Self, Error> {
-        Ok(Self::from_files(name, archive::read(archive, name, None, progress)?))
+        Ok(Self::from_source(name, archive::read(archive, name, None, progress)?))
+    }
+
+    /// A tree of the files that were read. If they are one architecture's, they are moved to that
+    /// architecture's folder, whose name decides how CPU ids are matched.
+    fn from_source(name: &str, mut files: Vec<(String, Vec<u8>)>) -> Self {
+        let mapfiles = files.iter().filter_map(|(path, text)| {
+            let folder = path.strip_suffix(MAPFILE)?;
+            (folder.is_empty() || folder.find('/') == Some(folder.len() - 1))
+                .then_some((folder, text))
+        });
+        if let [(folder, text)] = mapfiles.collect::<Vec<_>>()[..]
+            && !ARCHITECTURES.contains(&folder.trim_end_matches('/'))
+            && let Some(arch) =
+                mapfile::architecture(String::from_utf8_lossy(text).trim_start_matches('\u{feff}'))
+                    .or(folder.is_empty().then_some("unknown"))
+        {
+            let folder = folder.to_owned();
+            for (path, _) in &mut files {
+                if let Some(below) = path.strip_prefix(&folder) {
+                    *path = format!("{arch}/{below}");
+                }
+            }
+        }
+        Self::from_files(name, files)
     }
 
     /// A tree of the given paths, such as `x86/haswell/cache.json`, and contents. Linux's `test`

@@ -157,6 +157,11 @@ impl<'a> Sources<'a> {
         self.cpuid(core).map_or(Ok(None), |cpuid| catalog.model_for(&cpuid))
     }
 
+    /// The CPU models that describe `core`, or the first CPU, in order of precedence.
+    fn models(&self, core: Option<&Unit<'a>>) -> pmu_events::Result<Vec<Model<'a>>> {
+        self.cpuid(core).map_or(Ok(Vec::new()), |cpuid| self.catalogs.models_for(&cpuid))
+    }
+
     pub(crate) fn cpuid(&self, core: Option<&Unit<'a>>) -> Option<String> {
         match core.and_then(|core| core.sysfs?.cpus().ok()??.first()) {
             Some(cpu) => self.machine.cpuid_of(cpu),
@@ -168,17 +173,12 @@ impl<'a> Sources<'a> {
     pub(crate) fn device_tables(&self) -> Result<&[(PmuTable<'a>, Vec<usize>)], Unreadable> {
         let bind = || {
             let (units, mut bound) = (self.units()?, Vec::new());
-            for catalog in self.catalogs.layers() {
-                let model = self.model(catalog, None)?;
-                for table in catalog.sys_tables().chain(model.into_iter().flat_map(Model::tables)) {
-                    let table = table?;
-                    if table.pmu() != DEFAULT_CORE && !table.pmu().starts_with("cpu") {
-                        let pattern = NamePattern::new(table.pmu());
-                        let selected = |&at: &usize| {
-                            !units[at].is_core && pattern.selects_pmu(units[at].name())
-                        };
-                        bound.push((table, (0..units.len()).filter(selected).collect()));
-                    }
+            for table in self.catalogs.tables_with_devices(&self.models(None)?)? {
+                if table.pmu() != DEFAULT_CORE && !table.pmu().starts_with("cpu") {
+                    let pattern = NamePattern::new(table.pmu());
+                    let selected =
+                        |&at: &usize| !units[at].is_core && pattern.selects_pmu(units[at].name());
+                    bound.push((table, (0..units.len()).filter(selected).collect()));
                 }
             }
             Ok(bound)
@@ -200,13 +200,11 @@ impl<'a> Sources<'a> {
                 return Ok(bound.map(|(table, _)| *table).collect());
             }
             let mut tables = Vec::new();
-            for catalog in self.catalogs.layers() {
-                if let Some(model) = self.model(catalog, Some(unit))? {
-                    tables.extend(model.table(unit.name())?);
-                    tables.extend(model.table(DEFAULT_CORE)?);
-                    // Without a PMU there is no telling the core types apart.
-                    tables.extend(model.table("cpu_core")?.filter(|_| unit.name() == "cpu"));
-                }
+            for model in self.models(Some(unit))? {
+                tables.extend(model.table(unit.name())?);
+                tables.extend(model.table(DEFAULT_CORE)?);
+                // Without a PMU there is no telling the core types apart.
+                tables.extend(model.table("cpu_core")?.filter(|_| unit.name() == "cpu"));
             }
             Ok(tables)
         };
@@ -216,6 +214,14 @@ impl<'a> Sources<'a> {
     pub(crate) fn lookup(&self, unit: &Unit<'a>, name: &str) -> Result<Definition<'a>, Fault> {
         let mut found = Definition::default();
         for table in self.tables(unit)? {
+            let driver_has_it = || unit.sysfs.map_or(Ok(None), |pmu| pmu.event(name));
+            // An outdated table only adds names that would mean nothing without it.
+            if table.is_outdated()
+                && (table.yields_event(name)?
+                    || !is_vendor_spelling(name) && driver_has_it()?.is_some())
+            {
+                continue;
+            }
             found.table = table.event(name)?.filter(|event| unit.is_compatible(event.compat()));
             if found.table.is_some() {
                 break;
@@ -241,7 +247,9 @@ impl<'a> Sources<'a> {
         }
         let mut absent = None;
         for (table, bound) in self.device_tables()? {
-            if let Some(event) = table.event(name)? {
+            if let Some(event) = table.event(name)?
+                && !table.yields_event(name)?
+            {
                 positions.extend(bound);
                 absent = absent.or(event.compat().is_none().then_some(table.pmu()));
             }

@@ -4,7 +4,7 @@ mod pool;
 mod spec;
 
 use rustc_hash::FxHashMap;
-use zerocopy::little_endian::U32;
+use zerocopy::little_endian::{U16, U32};
 
 use self::pool::Pool;
 pub use self::spec::*;
@@ -74,7 +74,9 @@ impl CatalogSpec<'_> {
             groups,
             bundles: pool.list(&bundles),
         };
-        body.finish(header)
+        let versions = map(&self.models, |model| model.version.map(U16::new));
+        let extension = Extension { magic: EXTENSION_MAGIC, versions: pool.list(&versions) };
+        body.finish(header, extension)
     }
 }
 

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use zerocopy::{Immutable, IntoBytes};
 
 use super::TooLarge;
-use crate::layout::{BLOCK, Header, Span};
+use crate::layout::{BLOCK, Extension, Header, Span};
 
 pub(super) struct Pool {
     body: Vec<u8>,
@@ -13,7 +13,8 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new() -> Self {
-        Self { body: vec![0; size_of::<Header>()], offsets: FxHashMap::default() }
+        let body = vec![0; size_of::<Header>() + size_of::<Extension>()];
+        Self { body, offsets: FxHashMap::default() }
     }
 
     /// An offset that overflows here makes [`finish`](Self::finish) fail.
@@ -36,11 +37,16 @@ impl Pool {
         self.list(text.as_bytes())
     }
 
-    /// Fills in the header and appends the checksums.
-    pub(super) fn finish(self, mut header: Header) -> Result<Vec<u8>, TooLarge> {
+    /// Fills in the header and its extension, and appends the checksums.
+    pub(super) fn finish(
+        self,
+        mut header: Header,
+        extension: Extension,
+    ) -> Result<Vec<u8>, TooLarge> {
         let mut bytes = self.body;
         header.body_len = u32::try_from(bytes.len()).map_err(|_| TooLarge("the catalog"))?.into();
-        bytes[..size_of::<Header>()].copy_from_slice(header.as_bytes());
+        let start = [header.as_bytes(), extension.as_bytes()].concat();
+        bytes[..start.len()].copy_from_slice(&start);
         let checksums: Vec<u8> =
             bytes.chunks(BLOCK).flat_map(|block| crc32fast::hash(block).to_le_bytes()).collect();
         bytes.extend(checksums);

@@ -46,6 +46,8 @@ pub struct StateSpec {
 pub struct ModelSpec<'a> {
     pub arch: &'a str,
     pub name: &'a str,
+    /// The numbers of the mapfile's version: `v1.39` is `[1, 39, 0]`. All are 0 if it is unknown.
+    pub version: [u16; 3],
     pub tables: Vec<TableSpec<'a>>,
 }
 

@@ -1,6 +1,6 @@
 //! The events that vendors' tables and drivers name.
 
-use pmu_events::DEFAULT_CORE;
+use pmu_events::{DEFAULT_CORE, PmuTable};
 use pmu_format::Value;
 use pmu_sysfs::{Pmu, SysfsEvent, family};
 use rustc_hash::FxHashSet;
@@ -27,17 +27,35 @@ fn scale_of(scale: f64, unit: &str) -> Option<(f64, std::borrow::Cow<'_, str>)> 
     (scale != 1.0 || !unit.is_empty()).then_some((scale, unit.into()))
 }
 
+/// The entry that describes `event`. Built-in events have no text, so the entry of the same name in
+/// an outdated one of `tables` stands in.
+fn described<'a>(
+    event: pmu_events::Event<'a>,
+    tables: &[PmuTable<'a>],
+) -> Result<pmu_events::Event<'a>, Error> {
+    if event.brief()?.is_none() {
+        for table in tables.iter().filter(|table| table.is_outdated()) {
+            if let Some(older) = table.event(event.name())? {
+                return Ok(older);
+            }
+        }
+    }
+    Ok(event)
+}
+
 fn from_table<'a>(
     event: pmu_events::Event<'a>,
+    tables: &[PmuTable<'a>],
     pmu: &'a str,
     filter: &Filter<'_>,
 ) -> Result<OfferedEvent<'a>, Error> {
+    let described = described(event, tables)?;
     Ok(OfferedEvent {
         name: event.name().into(),
         pmu,
         topic: event.topic(),
-        brief: event.brief()?.map(Into::into),
-        long: if filter.needs_long() { event.long()?.map(Into::into) } else { None },
+        brief: described.brief()?.map(Into::into),
+        long: if filter.needs_long() { described.long()?.map(Into::into) } else { None },
         scale: scale_of(event.scale(), event.unit()),
         deprecated: event.deprecated(),
         ..OfferedEvent::default()
@@ -141,7 +159,7 @@ impl<'a> Inventory<'_, 'a> {
         let generic = if name.contains('.') { None } else { Generic::named(name) };
         let mut event = match (definition.table, definition.sysfs) {
             _ if unit.is_core && matches!(generic, Some(Generic::Core(..))) => return Ok(()),
-            (Some(event), _) => from_table(event, pmu, filter)?,
+            (Some(event), _) => from_table(event, sources.tables(unit)?, pmu, filter)?,
             (None, Some(event)) => from_driver(event, pmu, unit.is_core && generic.is_none()),
             (None, None) => return Ok(()),
         };
@@ -181,11 +199,17 @@ impl<'a> Inventory<'_, 'a> {
     ) -> Result<(), Error> {
         let mut seen = FxHashSet::default();
         let is_wanted = |pmu| filter.reaches(Category::Pmu) && filter.allows_pmu(pmu);
-        for table in self.model_tables()?.into_iter().filter(|table| is_wanted(table.pmu())) {
+        let tables = self.model_tables()?;
+        for table in tables.iter().filter(|table| is_wanted(table.pmu())) {
+            let mut of_pmu = tables.clone();
+            of_pmu.retain(|other| other.pmu() == table.pmu());
             let pmu = if table.pmu() == DEFAULT_CORE { "cpu" } else { table.pmu() };
             for entry in table.events() {
                 let entry = entry?;
-                let mut event = from_table(entry, pmu, filter)?;
+                if table.yields_event(entry.name())? {
+                    continue;
+                }
+                let mut event = from_table(entry, &of_pmu, pmu, filter)?;
                 listing.lacks_descriptions |= self.lacks_description(&event);
                 if seen.insert((pmu, entry.name())) && filter.takes_event(&event) {
                     event.on_core = pmu.starts_with("cpu");

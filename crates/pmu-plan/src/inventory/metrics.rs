@@ -20,9 +20,11 @@ impl<'a> Inventory<'_, 'a> {
         Ok(!self.is_machine() || self.planner.sources.cores()?[0].sysfs.is_some())
     }
 
-    fn vendor_metrics(&self) -> Result<Vec<Metric<'a>>, Error> {
+    /// The metrics of the vendor's tables that are `outdated`, or of those that are not.
+    fn vendor_metrics(&self, outdated: bool) -> Result<Vec<Metric<'a>>, Error> {
+        let is_wanted = |table: &PmuTable<'_>| table.is_outdated() == outdated;
         if !self.is_machine() {
-            return metrics_of(self.model_tables()?);
+            return metrics_of(self.model_tables()?.into_iter().filter(is_wanted));
         }
         let (sources, mut tables) = (&self.planner.sources, Vec::new());
         for core in sources.cores()?.iter().filter(|core| core.sysfs.is_some()) {
@@ -30,6 +32,7 @@ impl<'a> Inventory<'_, 'a> {
         }
         let present = sources.device_tables()?.iter().filter(|(_, units)| !units.is_empty());
         tables.extend(present.map(|(table, _)| table));
+        tables.retain(is_wanted);
         let (mut metrics, units) = (metrics_of(tables)?, sources.units()?);
         metrics.retain(|metric| units.iter().any(|unit| unit.is_compatible(metric.compat())));
         Ok(metrics)
@@ -37,7 +40,10 @@ impl<'a> Inventory<'_, 'a> {
 
     /// The metrics of a built-in bundle that can be counted.
     fn bundle_metrics(&self, bundle: Bundle<'a>) -> Result<Vec<Metric<'a>>, Error> {
-        let Some(&model) = self.models.last() else { return self.planner.countable(bundle) };
+        // Bundles name the built-in models, and an imported one may go by another name.
+        let Some(&model) = self.models.iter().min_by_key(|model| model.is_imported()) else {
+            return self.planner.countable(bundle);
+        };
         let mut cores: Vec<_> = self.model_tables()?.into_iter().map(PmuTable::pmu).collect();
         cores.retain(|pmu| pmu.starts_with("cpu_"));
         cores.push("cpu");
@@ -51,8 +57,9 @@ impl<'a> Inventory<'_, 'a> {
         Ok(metrics)
     }
 
-    /// The metrics in the order in which a name is looked for: the vendor's, the bundles', Linux's.
-    fn tiers(&self) -> Result<[Vec<Metric<'a>>; 3], Error> {
+    /// The metrics in the order in which a name is looked for: the vendor's, the bundles', the
+    /// vendor's from an older source, and Linux's.
+    fn tiers(&self) -> Result<[Vec<Metric<'a>>; 4], Error> {
         let (mut bundled, mut common) = (Vec::new(), Vec::new());
         for bundle in Catalog::builtin().bundles() {
             bundled.extend(self.bundle_metrics(bundle?)?);
@@ -63,7 +70,7 @@ impl<'a> Inventory<'_, 'a> {
                 common.extend(metrics_of(tables.collect::<Result<Vec<_>, _>>()?)?);
             }
         }
-        Ok([self.vendor_metrics()?, bundled, common])
+        Ok([self.vendor_metrics(false)?, bundled, self.vendor_metrics(true)?, common])
     }
 
     fn group_description(&self, group: &str) -> Result<Option<&'a str>, Error> {

@@ -32,13 +32,13 @@ use crate::{Error, Planner};
 /// ```
 pub struct Inventory<'p, 'a> {
     planner: &'p Planner<'a>,
-    /// Another CPU's model in each catalog that has it. Empty for the planner's machine.
+    /// Another CPU's models, in order of precedence. Empty for the planner's machine.
     models: Vec<Model<'a>>,
 }
 
 /// No catalog has a table for the CPU that was asked for.
 #[derive(Debug, thiserror::Error)]
-#[error("there is no table for the CPU '{name}'; try one of these: {}", candidates.join(", "))]
+#[error("there is no table for the CPU '{name}'; try one of these: {}", candidates.join(", ").escape_debug())]
 #[non_exhaustive]
 pub struct UnknownModel {
     /// The name asked for.
@@ -55,9 +55,9 @@ impl<'a> Planner<'a> {
 
     /// What the tables hold for `cpu`: a model such as `neoverse-n1`, or an id as in `PERF_CPUID`.
     pub fn inventory_of(&self, cpu: &str) -> Result<Inventory<'_, 'a>, Error> {
-        let mut models = Vec::new();
-        for catalog in self.sources.catalogs.layers() {
-            models.extend(catalog.model_named(cpu)?.or(catalog.model_for(cpu)?));
+        let mut models = self.sources.catalogs.models_named(cpu)?;
+        if models.is_empty() {
+            models = self.sources.catalogs.models_for(cpu)?;
         }
         if !models.is_empty() {
             return Ok(Inventory { planner: self, models });

@@ -1,0 +1,102 @@
+//! Which of two catalogs has the older tables.
+//!
+//! Linux's tables carry no date, and a source is often a bare folder, so age is judged by what a
+//! catalog holds. That is done when it is read and not when it is imported, because a later release
+//! of this crate, with newer built-in tables, reads the same file.
+
+use std::cmp::Ordering::{self, Equal, Less};
+
+use crate::{Catalog, Model, Result};
+
+/// A catalog is taken for a kernel's whole tree if it has one in this many of the other's models
+/// for its architectures. With fewer it is a selection, and what it lacks says nothing of its age.
+const WHOLE_TREE_SHARE: usize = 4;
+
+/// The age of one catalog beside another. In each field, `Less` means older.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Age {
+    /// The verdict on a whole tree. `Equal` for a selection.
+    pub(crate) tree: Ordering,
+    /// Whether more of the shared models have a lower mapfile version or a higher one.
+    versions: Ordering,
+    /// The Linux releases in the names of the sources. Distributions backport tables, so this
+    /// counts least.
+    release: Ordering,
+}
+
+impl Age {
+    pub(crate) fn of(catalog: Catalog<'_>, other: Catalog<'_>) -> Result<Self> {
+        let (own, mut others) = (VersionedModels::of(catalog)?, VersionedModels::of(other)?);
+        others.0.retain(|(other, _)| own.has_arch(other.arch()));
+        let (mut shared, mut balance) = (0, 0);
+        for &(model, version) in &own.0 {
+            if let Some(&(_, other)) = others.find(model) {
+                shared += 1;
+                balance += compare(version, other) as isize;
+            }
+        }
+        // A majority decides, because a kernel now and then renumbers one table downwards.
+        let versions = balance.cmp(&0);
+        let is_whole = shared > 0 && shared * WHOLE_TREE_SHARE >= others.0.len();
+        let tree = if is_whole { versions.then(own.0.len().cmp(&others.0.len())) } else { Equal };
+        let release = compare(release(catalog.info()?.source), release(other.info()?.source));
+        Ok(Self { tree, versions, release })
+    }
+
+    /// Whether the catalog as a whole is the older.
+    pub(crate) fn is_older(self) -> bool {
+        self.tree.then(self.versions).then(self.release) == Less
+    }
+
+    /// Whether one model is the older, if its mapfile version compares with the other's as `version`.
+    pub(crate) fn is_model_older(self, version: Ordering) -> bool {
+        self.tree.then(version).then(self.release) == Less
+    }
+}
+
+/// A mapfile's version, if it is known.
+pub(crate) type Version = Option<[u16; 3]>;
+
+/// A catalog's models and their versions, sorted by architecture and name.
+pub(crate) struct VersionedModels<'a>(Vec<(Model<'a>, Version)>);
+
+impl<'a> VersionedModels<'a> {
+    pub(crate) fn of(catalog: Catalog<'a>) -> Result<Self> {
+        let mut versions = catalog.versions()?.iter().map(|version| version.map(u16::from));
+        let models = catalog
+            .models()
+            .map(|model| Ok((model?, versions.next().filter(|&version| version != [0; 3]))));
+        models.collect::<Result<_>>().map(Self)
+    }
+
+    /// The model that has the same architecture and name as `model`.
+    pub(crate) fn find(&self, model: Model<'_>) -> Option<&(Model<'a>, Version)> {
+        self.0.get(self.0.binary_search_by(|(own, _)| own.key().cmp(&model.key())).ok()?)
+    }
+
+    fn has_arch(&self, arch: &str) -> bool {
+        self.0.binary_search_by(|(own, _)| own.arch().cmp(arch)).is_ok()
+    }
+}
+
+/// The order of two values, or `Equal` if either is unknown.
+pub(crate) fn compare<T: Ord>(one: Option<T>, other: Option<T>) -> Ordering {
+    one.zip(other).map_or(Equal, |(one, other)| one.cmp(&other))
+}
+
+/// The major and minor number in a path such as `/usr/src/linux-source-6.1.tar.xz`.
+fn release(source: &str) -> Option<(u32, u32)> {
+    source.rsplit('/').find_map(|name| {
+        let rest = name.strip_prefix("linux-")?;
+        let (major, rest) = rest.strip_prefix("source-").unwrap_or(rest).split_once('.')?;
+        let minor = rest.split(|c: char| !c.is_ascii_digit()).next()?;
+        Some((major.parse().ok()?, minor.parse().ok()?))
+    })
+}
+
+#[test]
+fn a_release_is_read_from_any_part_of_a_path() {
+    assert_eq!(release("/usr/src/linux-source-6.1.tar.xz"), Some((6, 1)));
+    assert_eq!(release("linux-5.4/linux-6.12-rc1/tools/perf"), Some((6, 12)));
+    assert_eq!(release("x86_64-linux-gnu/linux-next/tables-1.2"), None);
+}
