@@ -15,6 +15,8 @@ const WHOLE_TREE_SHARE: usize = 4;
 /// The age of one catalog beside another. In each field, `Less` means older.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Age {
+    /// Whether it is a whole tree beside the other, and not a selection.
+    is_whole: bool,
     /// The verdict on a whole tree. `Equal` for a selection.
     pub(crate) tree: Ordering,
     /// Whether more of the shared models have a lower mapfile version or a higher one.
@@ -25,6 +27,7 @@ pub(crate) struct Age {
 }
 
 impl Age {
+    /// The age of `catalog` beside `other`, which is a whole tree.
     pub(crate) fn of(catalog: Catalog<'_>, other: Catalog<'_>) -> Result<Self> {
         let (own, mut others) = (VersionedModels::of(catalog)?, VersionedModels::of(other)?);
         others.0.retain(|(other, _)| own.has_arch(other.arch()));
@@ -40,7 +43,14 @@ impl Age {
         let is_whole = shared > 0 && shared * WHOLE_TREE_SHARE >= others.0.len();
         let tree = if is_whole { versions.then(own.0.len().cmp(&others.0.len())) } else { Equal };
         let release = compare(release(catalog.info()?.source), release(other.info()?.source));
-        Ok(Self { tree, versions, release })
+        Ok(Self { is_whole, tree, versions, release })
+    }
+
+    /// The same, where `other` may be a selection itself and so is no measure of a whole tree.
+    pub(crate) fn beside_any(catalog: Catalog<'_>, other: Catalog<'_>) -> Result<Self> {
+        let age = Self::of(catalog, other)?;
+        let is_whole = Self::of(catalog, Catalog::builtin())?.is_whole;
+        Ok(if is_whole { age } else { Self { is_whole, tree: Equal, ..age } })
     }
 
     /// Whether the catalog as a whole is the older.

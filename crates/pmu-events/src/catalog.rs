@@ -127,7 +127,7 @@ impl<'a> Catalog<'a> {
     /// Whether the tables as a whole are older than those of `other`. It is judged by the versions
     /// in the mapfiles, by the CPUs that each knows, and by a Linux release in the sources' names.
     pub fn is_older_than(self, other: Catalog<'_>) -> Result<bool> {
-        Ok(Age::of(self, other)?.is_older())
+        Ok(Age::beside_any(self, other)?.is_older())
     }
 
     /// The mapfile's version of each of the models. Empty if the catalog does not record them.

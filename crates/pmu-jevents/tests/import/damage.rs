@@ -17,6 +17,8 @@ fn read(path: &Path) -> Result<String, CatalogError> {
 fn a_version_1_catalog_opens() {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data/version-1.catalog");
     assert_eq!(read(&path).unwrap(), SAMPLE_DUMP);
+    let catalogs = Catalogs::with_file(&path).unwrap();
+    assert!(!catalogs.imported().unwrap().is_older_than(Catalog::builtin()).unwrap());
 }
 
 #[test]

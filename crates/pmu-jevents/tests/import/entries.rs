@@ -82,6 +82,25 @@ fn unknown_keys_that_hold_numbers_are_reported() {
 }
 
 #[test]
+fn older_kernels_spellings_are_understood() {
+    let entries = r#"[
+        {"EventName": "A", "Counter": "0,", "PEBScounters": "1", "Speculative": "1", "Offcore": "1"},
+        {"EventName": "APART", "UMask": "0x1", "UMaskExt": "0x20"},
+        {"EventName": "BOTH", "UMask": "0x2001", "UMaskExt": "0x20"},
+        {"EventName": "IIO", "UMask": "0x1", "PortMask": "1", "UMaskExt": "0x70010"}]"#;
+    let compiled = build(&sample_with(&[("x86/acme/old.json", entries)]), STRICT).unwrap();
+    assert!(compiled.unknown_keys.is_empty());
+    let catalogs = open(&compiled.bytes);
+    let model = catalogs.models_named("acme").unwrap()[0];
+    let event = |name| model.table(DEFAULT_CORE).unwrap().unwrap().event(name).unwrap().unwrap();
+    assert_eq!(event("a").counters(), Some(pmu_events::Counters::General(1)));
+    assert_eq!(
+        ["apart", "both", "iio"].map(|name| event(name).encoding().to_string()),
+        ["event=0,umask=0x2001", "event=0,umask=0x2001", "event=0,ch_mask=1,umask=1"]
+    );
+}
+
+#[test]
 fn a_row_without_its_folder_does_not_fall_through() {
     let mapfile = "Heading\nAcme-1-7,v1,gone,core\nAcme-(,v1,acme,core\nAcme-1-.{1,2},v1,acme,core";
     let compiled = build(&sample_with(&[("x86/mapfile.csv", mapfile)]), Mode::Lenient).unwrap();

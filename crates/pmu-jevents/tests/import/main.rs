@@ -1,5 +1,6 @@
 //! From sources to catalogs and back through the reader.
 
+mod age;
 mod damage;
 mod entries;
 mod sources;

@@ -68,6 +68,18 @@ fn a_kernel_tree_and_its_arch_folder_give_the_same_catalog() {
 }
 
 #[test]
+fn one_architectures_folder_is_known_by_its_cpu_ids() {
+    for arch in ["arm64", "powerpc", "riscv", "s390", "x86"] {
+        let own =
+            format!("{}/../../pmu-events-json/{arch}/mapfile.csv", env!("CARGO_MANIFEST_DIR"));
+        let folder = tempfile::tempdir().unwrap();
+        fs::copy(own, folder.path().join("mapfile.csv")).unwrap();
+        let tree = Tree::open(folder.path(), &mut |_| {}).unwrap();
+        assert!(tree.files().map(|(path, _)| path).eq([format!("{arch}/mapfile.csv")]));
+    }
+}
+
+#[test]
 fn an_archive_cut_short_is_an_error() {
     let [plain, gzip, xz] = plain_gzip_and_xz(tar(""));
     for (archive, step, padding) in [(plain, 128, 512), (gzip, 7, 0), (xz, 7, 0)] {
