@@ -6,7 +6,7 @@
 
 use std::cmp::Ordering::{self, Equal, Less};
 
-use crate::{Catalog, Model, Result};
+use crate::{Catalog, Result};
 
 /// A catalog is taken for a kernel's whole tree if it has one in this many of the other's models
 /// for its architectures. With fewer it is a selection, and what it lacks says nothing of its age.
@@ -29,19 +29,19 @@ pub(crate) struct Age {
 impl Age {
     /// The age of `catalog` beside `other`, which is a whole tree.
     pub(crate) fn of(catalog: Catalog<'_>, other: Catalog<'_>) -> Result<Self> {
-        let (own, mut others) = (VersionedModels::of(catalog)?, VersionedModels::of(other)?);
-        others.0.retain(|(other, _)| own.has_arch(other.arch()));
+        let (own, mut others) = (directory(catalog)?, directory(other)?);
+        others.retain(|((arch, _), _)| own.binary_search_by_key(arch, |(key, _)| key.0).is_ok());
         let (mut shared, mut balance) = (0, 0);
-        for &(model, version) in &own.0 {
-            if let Some(&(_, other)) = others.find(model) {
+        for (key, version) in &own {
+            if let Ok(at) = others.binary_search_by_key(key, |&(key, _)| key) {
                 shared += 1;
-                balance += compare(version, other) as isize;
+                balance += compare(*version, others[at].1) as isize;
             }
         }
         // A majority decides, because a kernel now and then renumbers one table downwards.
         let versions = balance.cmp(&0);
-        let is_whole = shared > 0 && shared * WHOLE_TREE_SHARE >= others.0.len();
-        let tree = if is_whole { versions.then(own.0.len().cmp(&others.0.len())) } else { Equal };
+        let is_whole = shared > 0 && shared * WHOLE_TREE_SHARE >= others.len();
+        let tree = if is_whole { versions.then(own.len().cmp(&others.len())) } else { Equal };
         let release = compare(release(catalog.info()?.source), release(other.info()?.source));
         Ok(Self { is_whole, tree, versions, release })
     }
@@ -58,39 +58,26 @@ impl Age {
         self.tree.then(self.versions).then(self.release) == Less
     }
 
-    /// Whether one model is the older, if its mapfile version compares with the other's as `version`.
-    pub(crate) fn is_model_older(self, version: Ordering) -> bool {
-        self.tree.then(version).then(self.release) == Less
+    /// Whether a model with the mapfile version `own` is older than the other catalog's.
+    pub(crate) fn is_model_older(self, own: Version, other: Version) -> bool {
+        self.tree.then(compare(own, other)).then(self.release) == Less
     }
 }
 
-/// A mapfile's version, if it is known.
+/// The numbers of a mapfile's version, if it is known.
 pub(crate) type Version = Option<[u16; 3]>;
 
-/// A catalog's models and their versions, sorted by architecture and name.
-pub(crate) struct VersionedModels<'a>(Vec<(Model<'a>, Version)>);
+/// A model's architecture and name, and its version.
+type Entry<'a> = ((&'a str, &'a str), Version);
 
-impl<'a> VersionedModels<'a> {
-    pub(crate) fn of(catalog: Catalog<'a>) -> Result<Self> {
-        let mut versions = catalog.versions()?.iter().map(|version| version.map(u16::from));
-        let models = catalog
-            .models()
-            .map(|model| Ok((model?, versions.next().filter(|&version| version != [0; 3]))));
-        models.collect::<Result<_>>().map(Self)
-    }
-
-    /// The model that has the same architecture and name as `model`.
-    pub(crate) fn find(&self, model: Model<'_>) -> Option<&(Model<'a>, Version)> {
-        self.0.get(self.0.binary_search_by(|(own, _)| own.key().cmp(&model.key())).ok()?)
-    }
-
-    fn has_arch(&self, arch: &str) -> bool {
-        self.0.binary_search_by(|(own, _)| own.arch().cmp(arch)).is_ok()
-    }
+/// Every model of a catalog, sorted by architecture and name.
+fn directory(catalog: Catalog<'_>) -> Result<Vec<Entry<'_>>> {
+    let models = catalog.models().enumerate();
+    models.map(|(position, model)| Ok((model?.key(), catalog.version(position)?))).collect()
 }
 
 /// The order of two values, or `Equal` if either is unknown.
-pub(crate) fn compare<T: Ord>(one: Option<T>, other: Option<T>) -> Ordering {
+fn compare<T: Ord>(one: Option<T>, other: Option<T>) -> Ordering {
     one.zip(other).map_or(Equal, |(one, other)| one.cmp(&other))
 }
 

@@ -1,11 +1,13 @@
 //! One catalog: its directory of CPU models, device tables, metric groups and bundles.
 
+use std::cmp::Ordering;
 use std::path::Path;
 
-use crate::age::Age;
+use crate::age::{Age, Version};
 use crate::cpuid::CpuId;
 use crate::layout::{
-    EXTENSION_MAGIC, Extension, GroupRecord, Header, MapfileVersion, NO_MODEL, Row, Span,
+    EXTENSION_MAGIC, Extension, GroupRecord, Header, MapfileVersion, ModelRecord, NO_MODEL, Row,
+    Span,
 };
 use crate::reader::{Reader, Record};
 use crate::{Bundle, Model, PmuTable, Result};
@@ -130,13 +132,31 @@ impl<'a> Catalog<'a> {
         Ok(Age::beside_any(self, other)?.is_older())
     }
 
-    /// The mapfile's version of each of the models. Empty if the catalog does not record them.
-    pub(crate) fn versions(self) -> Result<&'a [MapfileVersion]> {
+    /// This catalog's model of the same architecture and name as `model`, and its version.
+    pub(crate) fn namesake(self, model: Model<'_>) -> Result<Option<(Model<'a>, Version)>> {
+        let records: &[ModelRecord] = self.reader.list(self.header()?.models)?;
+        let (mut low, mut high) = (0, records.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            let found = Model::load(self.reader, &records[middle])?;
+            match found.key().cmp(&model.key()) {
+                Ordering::Equal => return Ok(Some((found, self.version(middle)?))),
+                Ordering::Less => low = middle + 1,
+                Ordering::Greater => high = middle,
+            }
+        }
+        Ok(None)
+    }
+
+    /// The mapfile's version of the model at `position`.
+    pub(crate) fn version(self, position: usize) -> Result<Version> {
         let extension: &Extension = self.reader.record((size_of::<Header>() as u32).into())?;
         if extension.magic != EXTENSION_MAGIC {
-            return Ok(&[]);
+            return Ok(None);
         }
-        self.reader.list(extension.versions)
+        let versions: &[MapfileVersion] = self.reader.list(extension.versions)?;
+        let numbers = versions.get(position).map(|version| version.map(u16::from));
+        Ok(numbers.filter(|&numbers| numbers != [0; 3]))
     }
 
     pub(crate) fn header(self) -> Result<&'a Header> {

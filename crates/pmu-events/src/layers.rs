@@ -8,7 +8,7 @@ use std::cmp::Ordering::Greater;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use crate::age::{Age, VersionedModels, compare};
+use crate::age::Age;
 use crate::file::CatalogFile;
 use crate::reader::Reader;
 use crate::{Catalog, Model, PmuTable, Result};
@@ -102,28 +102,29 @@ impl Catalogs {
         let Some(builtin) = builtin else { return Ok(Vec::from_iter(find(catalog)?)) };
 
         let age = self.age(catalog)?;
-        let imported_models = VersionedModels::of(catalog)?;
-        let builtin_models = VersionedModels::of(Catalog::builtin())?;
-        let version = |models: &VersionedModels<'_>, model| models.find(model)?.1;
-        let is_older = |model| {
-            let own = version(&imported_models, model);
-            age.is_model_older(compare(own, version(&builtin_models, model)))
+        let is_older = |model| -> Result<bool> {
+            let [own, other] = [catalog, Catalog::builtin()].map(|layer| layer.namesake(model));
+            let [own, other] = [own?, other?].map(|found| found?.1);
+            Ok(age.is_model_older(own, other))
         };
-        // The source's table for this CPU by name, which its mapfile may not yet lead to.
-        let namesake = imported_models.find(builtin).map(|&(model, _)| model);
-        let imported = match find(catalog)? {
-            // A table that the built-in catalog has, but for other CPUs.
-            Some(model) if model.key() != builtin.key() && builtin_models.find(model).is_some() => {
-                let is_correction = age.tree == Greater || namesake.is_some() && !is_older(model);
-                if is_correction { Some(model) } else { namesake.filter(|&own| is_older(own)) }
+        let namesake = catalog.namesake(builtin)?.map(|(model, _)| model);
+        let mut imported = find(catalog)?;
+        // The built-in catalog has this table for other CPUs. Unless the source knows better, it
+        // is a guess made before this CPU came out.
+        if let Some(model) = imported
+            && model.key() != builtin.key()
+            && Catalog::builtin().namesake(model)?.is_some()
+        {
+            let knows_better = age.tree == Greater || namesake.is_some() && !is_older(model)?;
+            imported = knows_better.then_some(model);
+        }
+        Ok(match (imported, namesake) {
+            // An older source may have the CPU's table before its mapfile has the CPU's id.
+            (Some(model), _) | (None, Some(model)) if is_older(model)? => {
+                vec![builtin, model.outdated_by(builtin)]
             }
-            Some(model) => Some(model),
-            None => namesake.filter(|&own| is_older(own)),
-        };
-        Ok(match imported {
-            Some(model) if is_older(model) => vec![builtin, model.outdated_by(builtin)],
-            Some(model) => vec![model, builtin],
-            None => vec![builtin],
+            (Some(model), _) => vec![model, builtin],
+            (None, _) => vec![builtin],
         })
     }
 }
