@@ -1,49 +1,21 @@
-//! The top of a catalog, and the stack of an imported one over the built-in one.
+//! One catalog: its directory of CPU models, device tables, metric groups and bundles.
 
+use std::cmp::Ordering;
 use std::path::Path;
 
+use crate::age::{Age, Version};
 use crate::cpuid::CpuId;
-use crate::file::CatalogFile;
-use crate::layout::{GroupRecord, Header, NO_MODEL, Row, Span};
+use crate::layout::{
+    EXTENSION_MAGIC, Extension, GroupRecord, Header, MapfileVersion, ModelRecord, NO_MODEL, Row,
+    Span,
+};
 use crate::reader::{Reader, Record};
 use crate::{Bundle, Model, PmuTable, Result};
-
-/// The built-in catalog and, in front of it, an optional imported one.
-#[derive(Debug, Default)]
-pub struct Catalogs {
-    file: Option<CatalogFile>,
-}
-
-impl Catalogs {
-    /// The built-in catalog alone. This reads and allocates nothing.
-    pub const fn builtin() -> Self {
-        Self { file: None }
-    }
-
-    /// Maps the catalog at `path` in front of the built-in one, and checks its header and length.
-    /// The rest is checked as it is read.
-    ///
-    /// While it is open, the file may be removed or replaced by renaming, as `pmu-jevents` does,
-    /// but must not be written in place.
-    pub fn with_file(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { file: Some(CatalogFile::open(path.as_ref())?) })
-    }
-
-    /// The imported catalog, if there is one.
-    pub fn imported(&self) -> Option<Catalog<'_>> {
-        self.file.as_ref().map(|file| Catalog { reader: Reader::File(file) })
-    }
-
-    /// The catalogs in the order in which to search them: the imported one first.
-    pub fn layers(&self) -> impl Iterator<Item = Catalog<'_>> + Clone {
-        self.imported().into_iter().chain([Catalog::builtin()])
-    }
-}
 
 /// One catalog: the tables of many CPUs, and the map from CPU ids to them.
 #[derive(Clone, Copy, Debug)]
 pub struct Catalog<'a> {
-    reader: Reader<'a>,
+    pub(crate) reader: Reader<'a>,
 }
 
 /// Facts about a catalog.
@@ -154,7 +126,40 @@ impl<'a> Catalog<'a> {
         self.section(|header| header.bundles, Bundle::load)
     }
 
-    fn header(self) -> Result<&'a Header> {
+    /// Whether the tables as a whole are older than those of `other`. It is judged by the versions
+    /// in the mapfiles, by the CPUs that each knows, and by a Linux release in the sources' names.
+    pub fn is_older_than(self, other: Catalog<'_>) -> Result<bool> {
+        Ok(Age::beside_any(self, other)?.is_older())
+    }
+
+    /// This catalog's model of the same architecture and name as `model`, and its version.
+    pub(crate) fn namesake(self, model: Model<'_>) -> Result<Option<(Model<'a>, Version)>> {
+        let records: &[ModelRecord] = self.reader.list(self.header()?.models)?;
+        let (mut low, mut high) = (0, records.len());
+        while low < high {
+            let middle = low.midpoint(high);
+            let found = Model::load(self.reader, &records[middle])?;
+            match found.key().cmp(&model.key()) {
+                Ordering::Equal => return Ok(Some((found, self.version(middle)?))),
+                Ordering::Less => low = middle + 1,
+                Ordering::Greater => high = middle,
+            }
+        }
+        Ok(None)
+    }
+
+    /// The mapfile's version of the model at `position`.
+    pub(crate) fn version(self, position: usize) -> Result<Version> {
+        let extension: &Extension = self.reader.record((size_of::<Header>() as u32).into())?;
+        if extension.magic != EXTENSION_MAGIC {
+            return Ok(None);
+        }
+        let versions: &[MapfileVersion] = self.reader.list(extension.versions)?;
+        let numbers = versions.get(position).map(|version| version.map(u16::from));
+        Ok(numbers.filter(|&numbers| numbers != [0; 3]))
+    }
+
+    pub(crate) fn header(self) -> Result<&'a Header> {
         self.reader.record(0.into())
     }
 
