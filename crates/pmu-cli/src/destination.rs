@@ -1,34 +1,34 @@
-//! A file that is written, whole or not at all, when a measurement has ended.
+//! An output that a flag names. This adds the path to the errors of [`pmu_file::Destination`].
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::Access;
+use pmu_report::printable;
 
-pub(crate) struct Destination(PathBuf);
+pub(crate) struct Destination {
+    file: pmu_file::Destination,
+    /// What each error starts with.
+    failure: String,
+}
 
 impl Destination {
     /// Refuses a path that cannot be written, before any time is spent on measuring.
     pub(crate) fn new(path: &Path) -> Result<Self> {
-        let check = || {
-            ensure!(path.as_os_str() != "-", "this flag takes a file, not standard output");
-            let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-            let names_folder = path.as_os_str().as_encoded_bytes().ends_with(b"/");
-            ensure!(!names_folder && (target.is_file() || !path.exists()), "not a regular file");
-            // Missing folders will be made, in the nearest one that exists.
-            let folder = target.ancestors().skip(1).find(|folder| folder.exists());
-            let folder = folder.filter(|folder| folder.is_dir()).context("not in a folder")?;
-            rustix::fs::access(folder, Access::WRITE_OK)?;
-            Ok(Self(target))
-        };
-        check().with_context(|| format!("cannot write {}", path.display()))
+        let failure = format!("cannot write {}", printable(&path.to_string_lossy()));
+        ensure!(path.as_os_str() != "-", "{failure}: this flag takes a file, such as /dev/stdout");
+        let file = pmu_file::Destination::new(path).with_context(|| failure.clone())?;
+        Ok(Self { file, failure })
     }
 
     pub(crate) fn is(&self, path: &Path) -> bool {
-        path.canonicalize().is_ok_and(|path| path == self.0)
+        self.file.is(path)
+    }
+
+    pub(crate) fn is_stream(&self) -> bool {
+        self.file.is_stream()
     }
 
     pub(crate) fn write(&self, text: &str) -> Result<()> {
-        Ok(pmu_jevents::write_atomically(&self.0, text.as_bytes())?)
+        self.file.write(text).with_context(|| self.failure.clone())
     }
 }

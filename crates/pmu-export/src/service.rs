@@ -1,13 +1,12 @@
 //! The loop that ends windows, follows cgroups and publishes.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use pmu_counters::{CpuChanges, Signals};
+use pmu_file::Destination;
 use rustix::event::{PollFd, PollFlags};
 
 use crate::{Error, Exporter, Notice, Server, server};
@@ -94,13 +93,10 @@ impl Service {
 
 /// node_exporter reads only `*.prom`, so it never sees the file under its temporary name.
 fn replace(path: &Path, text: &str) -> io::Result<()> {
-    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    if target.exists() && !target.is_file() {
+    let destination = Destination::new(path)?;
+    // A stream would get every window's series again, and a slow reader would stall the counting.
+    if destination.is_stream() {
         return Err(io::Error::other("not a regular file"));
     }
-    let mut file = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
-    // node_exporter is usually another user. The folder's permissions decide who may read.
-    file.as_file().set_permissions(Permissions::from_mode(0o644))?;
-    file.write_all(text.as_bytes())?;
-    file.persist(&target).map(drop).map_err(|failure| failure.error)
+    destination.publish(text)
 }
