@@ -20,6 +20,8 @@ const DEFAULT_COLUMNS: [(&str, &str); 5] = [
 pub(crate) struct Column {
     pub(crate) heading: String,
     pub(crate) source: String,
+    /// A metric's unit.
+    pub(crate) unit: String,
 }
 
 pub(crate) struct Bundle {
@@ -57,6 +59,7 @@ fn columns_of(plan: &Plan, events: &[String]) -> Vec<Column> {
         Column {
             heading: format!("{} {unit}", row.spec).trim_end().to_owned() + "/op",
             source: row.spec.to_string(),
+            unit: String::new(),
         }
     });
     let metrics = plan.metrics().iter().filter(|metric| metric.placement == Placement::Beside);
@@ -67,6 +70,7 @@ fn columns_of(plan: &Plan, events: &[String]) -> Vec<Column> {
             metric.name.clone()
         },
         source: metric.name.clone(),
+        unit: metric.explicit_unit(),
     });
     let mut columns: Vec<Column> = Vec::new();
     for column in events.chain(metrics) {
@@ -110,6 +114,7 @@ impl Bundle {
         let fixed = |(heading, source): (&str, &str)| Column {
             heading: heading.into(),
             source: source.into(),
+            unit: String::new(),
         };
         let mut columns = vec![fixed(("ns/op", DURATION))];
         columns.extend(if is_default {

@@ -83,6 +83,7 @@ impl<'a> Suite<'a> {
         Ok(Table {
             bundle: bundle.name,
             instead_of: bundle.instead_of,
+            units: bundle.columns.iter().map(|column| column.unit.clone()).collect(),
             columns: bundle.columns.into_iter().map(|column| column.heading).collect(),
             rows,
         })

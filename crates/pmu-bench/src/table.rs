@@ -37,6 +37,8 @@ pub struct Table {
     pub instead_of: Option<(String, Missing)>,
     /// The headings. The first is `ns/op`.
     pub columns: Vec<String>,
+    /// For each column, the unit of its metric, or nothing.
+    pub units: Vec<String>,
     /// One for each function.
     pub rows: Vec<Row>,
 }
@@ -61,6 +63,15 @@ fn escaped(text: &str, format: Format) -> String {
         }
     }
     safe
+}
+
+/// A column's heading. A name such as `cs_per_second` does not say that the second is of CPU time.
+fn heading(name: &str, unit: &str) -> String {
+    match name.strip_suffix("_per_second") {
+        _ if !unit.ends_with("CPU-second") => name.to_owned(),
+        Some(counted) => format!("{counted}/CPU-second"),
+        None => format!("{name} [{unit}]"),
+    }
 }
 
 impl Table {
@@ -113,7 +124,8 @@ impl Table {
 
     fn cells(&self, format: Format) -> Vec<Vec<String>> {
         let mut headings = vec!["function".to_owned()];
-        headings.extend(self.columns.iter().map(|heading| escaped(heading, format)));
+        let columns = self.columns.iter().zip(&self.units);
+        headings.extend(columns.map(|(name, unit)| escaped(&heading(name, unit), format)));
         headings.push("noise".to_owned());
         let line = |row: &Row| {
             let values = row.values.iter().map(|value| value.map_or("-".to_owned(), number));
@@ -173,6 +185,7 @@ impl Table {
             "version": JSON_VERSION,
             "bundle": self.bundle,
             "columns": self.columns,
+            "units": self.units,
             "functions": self.rows.iter().map(row).collect::<Vec<_>>(),
             "notes": self.notes(),
         })
@@ -195,7 +208,9 @@ fn layouts() {
         counts: pmu_counters::Meter::events("duration_time").unwrap().overhead().unwrap(),
     };
     let columns = ["ns/op", "x_y", "IPC"].map(str::to_owned).to_vec();
-    let table = Table { bundle: "os".to_owned(), instead_of: None, columns, rows: vec![row; 1] };
+    let units = vec![String::new(); 3];
+    let table =
+        Table { bundle: "os".to_owned(), instead_of: None, columns, units, rows: vec![row; 1] };
     let check = |format, lines: &[&str]| assert_eq!(table.render(format), lines.join("\n"));
     check(
         Format::Text,

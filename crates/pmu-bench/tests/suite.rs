@@ -24,6 +24,8 @@ fn only_selected_functions_run_and_warming_up_is_not_counted() {
     let [row] = &table.rows[..] else { panic!("{table}") };
     assert_eq!((&*table.bundle, calls.get(), row.operations), ("os", 2 + 5, 50));
     assert_eq!(table.columns[..3], ["ns/op", "CPUs_utilized", "cs_per_second"]);
+    assert_eq!(table.units[2], "cs/CPU-second");
+    assert!(table.to_string().contains("  page_faults/CPU-second  "));
     assert!(row.values[0].unwrap() >= 1e5);
 }
 

@@ -75,6 +75,41 @@ fn places_give_heat_maps() {
     assert!(page.contains("cpu-clock by place") && page.contains(">CPU0</td>"));
 }
 
+/// The number in the table's row of that name.
+fn value(page: &str, name: &str) -> f64 {
+    let (_, row) = page.split_once(&format!(">{name}</td><td class=\"number\">")).unwrap();
+    row.split('<').next().unwrap().replace(',', "").parse().unwrap()
+}
+
+#[test]
+fn a_metric_over_places_and_intervals_is_that_of_the_summed_counts() {
+    if lacks(Need::Cpus) {
+        return;
+    }
+    let what = r"-e cs,faults --expr 'x = cs / (faults + 1)' --expr 'y = cs / #num_cpus'";
+    let uneven = "taskset -c 0 sh -c 'sleep 0.05; dd if=/dev/zero of=/dev/null bs=8M count=1'";
+    let page = page("stat", &format!("-a -A -I 20 {what} -- {uneven}")).stdout;
+    let [x, y, switches, faults] = ["x", "y", "cs", "faults"].map(|name| value(&page, name));
+    let cpus: f64 = shell("getconf _NPROCESSORS_CONF").stdout.trim().parse().unwrap();
+    assert!((x * (faults + 1.0) / switches - 1.0).abs() < 1e-3, "{x} of {switches} and {faults}");
+    assert!((y * cpus / switches - 1.0).abs() < 1e-3);
+    assert!(page.contains(&format!("overall {}, peak", pmu_report::compact(x))));
+}
+
+#[test]
+fn each_event_and_rate_is_shown_once_and_says_which_second_it_means() {
+    if lacks(Need::Counting) {
+        return;
+    }
+    let page = page("stat", "-I 20 -e task-clock,faults,faults --bundle os sleep 0.05").stdout;
+    let page = page.replace(":u<", "<");
+    let rows = |name: &str| page.matches(&format!(">{name}</td>")).count();
+    let names = ["task-clock", "faults", "page-faults", "page_faults_per_second", "CPUs_utilized"];
+    assert_eq!(names.map(rows), [1, 1, 0, 1, 1]);
+    assert!(page.contains(">faults/CPU-second<") && page.contains("per elapsed second"));
+    assert!(!page.contains("/sec"));
+}
+
 #[test]
 fn a_cgroups_name_stays_text() {
     if lacks(Need::Cgroups) {

@@ -50,6 +50,27 @@ fn prometheus_gets_the_count_of_a_known_workload_from_two_exporters() {
 }
 
 #[test]
+fn a_rate_over_cpu_time_says_so() {
+    if lacks(Need::Cpus) {
+        return;
+    }
+    let exporter = Exporter::start(&["--bundle", "os", "-I", "20"]);
+    wait_until(|| exporter.scrape().contains(r#"{metric="cs_per_second",unit="cs/CPU-second"}"#));
+}
+
+#[test]
+fn a_new_textfile_is_readable_by_all_and_an_old_one_keeps_its_mode() {
+    let ran = shell(
+        "umask 077; install -m 640 /dev/null old.prom
+         for file in new.prom old.prom; do
+           pmu-cli export -e duration_time --textfile $file & until test -s $file || ! kill -0 $!; do sleep 0.01; done
+           kill $!; wait; stat -c %a $file
+         done",
+    );
+    assert_eq!(ran.stdout, "644\n640\n", "{}", ran.stderr);
+}
+
+#[test]
 #[ignore = "needs promtool"]
 fn promtool_finds_no_fault() {
     if lacks(Need::Cpus) {

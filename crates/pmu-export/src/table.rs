@@ -134,7 +134,8 @@ impl Table {
             });
             let pmu = metric.core_type.as_ref().or(instance).map(|pmu| pmu.name.as_str());
             let own = [("metric", Some(metric.name.as_str())), ("pmu", pmu)];
-            let series = Series::new(readings, (position, count), &own, (1.0, &metric.unit));
+            let series =
+                Series::new(readings, (position, count), &own, (1.0, &metric.explicit_unit()));
             if seen.insert(series.labels.clone()) {
                 table.metrics.push(series);
             }

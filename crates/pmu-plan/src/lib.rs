@@ -20,6 +20,7 @@ mod resolve;
 mod series;
 mod sources;
 mod suggest;
+mod unit;
 
 pub use bundle_file::UserBundles;
 pub use error::{Error, EventError, EventErrorKind};

@@ -1,5 +1,7 @@
 //! The intervals: time lines, top-down as a stacked area, and heat maps.
 
+use pmu_counters::Readings;
+
 use super::series::{LEVEL_ONE, Series};
 use super::timeline::{Bucket, Timeline};
 use super::{History, left_out};
@@ -93,18 +95,19 @@ fn steps<'a, B>(
     run.iter().flat_map(move |(span, bucket)| span.map(|x| [x, y(bucket)]))
 }
 
-pub(super) fn lines(page: &mut Page, history: &History) {
+pub(super) fn lines(page: &mut Page, history: &History, run: Option<&Readings>) {
     let timeline = &history.lines;
-    let tracks = history.series.iter().zip(&timeline.tracks);
-    let cards: Vec<_> =
-        tracks.filter_map(|(series, track)| line(timeline, series, track)).collect();
+    let card = |index| {
+        line(timeline, &history.series[index], &history.track(index), history.average(index, run)?)
+    };
+    let cards: Vec<_> = (0..timeline.tracks.len()).filter_map(card).collect();
     if cards.is_empty() {
         return;
     }
     let guide = match timeline.intervals_per_bucket() {
         1 => "Each step is one interval.".to_owned(),
         many => format!(
-            "The line is the mean of {many} intervals at a time, and the band runs from their lowest to their highest."
+            "Each step is {many} intervals taken together, and the band runs from their lowest to their highest."
         ),
     };
     page.section(
@@ -116,9 +119,10 @@ pub(super) fn lines(page: &mut Page, history: &History) {
     page.cards(cards);
 }
 
-fn line(timeline: &Timeline, series: &Series, track: &[Bucket]) -> Option<Card> {
+fn line(timeline: &Timeline, series: &Series, track: &[Bucket], overall: f64) -> Option<Card> {
     let (all, title) = (whole(track), series.label());
-    let figures = format!("mean {}, peak {}", compact(all.mean()?), compact(all.max));
+    all.mean()?;
+    let figures = format!("overall {}, peak {}", compact(overall), compact(all.max));
     let mut chart =
         Chart::new(timeline, &format!("{title} over time"), [52.0, Card::NARROW], 104.0);
     let top = if all.min == 0.0 && all.max == 0.0 { 1.0 } else { all.max.max(0.0) * 1.05 };
@@ -143,7 +147,9 @@ fn line(timeline: &Timeline, series: &Series, track: &[Bucket]) -> Option<Card> 
 }
 
 pub(super) fn stacks(page: &mut Page, history: &History) {
-    let tracks = history.series.iter().zip(&history.lines.tracks);
+    let tracks: Vec<_> =
+        (0..history.lines.tracks.len()).map(|index| history.track(index)).collect();
+    let tracks = history.series.iter().zip(&tracks);
     let mut layers: Vec<_> = tracks
         .filter_map(|(series, track)| Some((series, series.level_one()?, &track[..])))
         .collect();

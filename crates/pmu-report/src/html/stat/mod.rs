@@ -1,77 +1,22 @@
 //! The page of `stat`.
 
 mod charts;
+mod distinct;
+mod history;
 mod series;
 mod tables;
 mod timeline;
+mod totals;
 
 use std::time::Duration;
 
 use pmu_counters::{Readings, Repeats};
 use pmu_sysfs::Identity;
 
-use self::series::{Kind, Point, Series};
-use self::timeline::{Bucket, Timeline};
+use self::history::History;
+use self::series::Series;
 use super::Page;
 use crate::{Notes, Subject, four_digits};
-
-// Together these keep a page to a few MB, however long the run and large the machine.
-const MOST_LINES: usize = 96;
-const LINE_BUCKETS: usize = 512;
-const MOST_HEAT_ROWS: usize = 1536;
-const HEAT_BUCKETS: usize = 128;
-
-/// The intervals so far.
-struct History {
-    series: Vec<Series>,
-    places: Vec<String>,
-    /// A track for each of the first series.
-    lines: Timeline,
-    /// The series that have a heat map, each with its places.
-    mapped: Vec<(usize, Vec<usize>)>,
-    /// A track for each of those places.
-    heat: Timeline,
-    last_time: Duration,
-}
-
-impl History {
-    fn new(readings: &Readings) -> Self {
-        let mut series = Series::all(readings);
-        series.retain(|series| series.name != "duration_time");
-        let (mut mapped, mut rows) = (Vec::new(), 0);
-        for (index, series) in series.iter().enumerate().take(MOST_LINES) {
-            if series.cells.len() > 1 && rows + series.cells.len() <= MOST_HEAT_ROWS {
-                mapped.push((index, series.points(readings).map(|point| point.place).collect()));
-                rows += series.cells.len();
-            }
-        }
-        Self {
-            lines: Timeline::new(series.len().min(MOST_LINES), LINE_BUCKETS),
-            heat: Timeline::new(rows, HEAT_BUCKETS),
-            places: readings.places().iter().map(ToString::to_string).collect(),
-            series,
-            mapped,
-            last_time: Duration::ZERO,
-        }
-    }
-
-    fn add(&mut self, time: Duration, readings: &Readings) {
-        // With repeats the clock starts again, and the runs are drawn one after the other.
-        let last_time = std::mem::replace(&mut self.last_time, time);
-        let length = time.checked_sub(last_time).unwrap_or(time).as_secs_f64();
-        let (end, counted) = (self.lines.end() + length, readings.elapsed().as_secs_f64());
-        let bucket = |series: &Series, point: Point| {
-            let per = if series.kind == Kind::Count { counted } else { 1.0 };
-            Bucket::of(point.value.ok().map(|value| value / per), counted, point.running < 100.0)
-        };
-        let overall = self.series.iter().map(|series| bucket(series, series.overall(readings)));
-        self.lines.push(end, overall);
-        let mapped = self.mapped.iter().map(|(index, _)| &self.series[*index]);
-        let by_place =
-            mapped.flat_map(|series| series.points(readings).map(|point| bucket(series, point)));
-        self.heat.push(end, by_place);
-    }
-}
 
 /// Gathers the readings of one set of counters, in bounded memory, and turns them into a page.
 pub struct StatPage {
@@ -107,7 +52,7 @@ impl StatPage {
     pub fn run(&mut self, readings: &Readings) {
         self.notes.observe(readings);
         (self.whole, self.runs, self.is_mean) = (Some(readings.clone()), self.runs + 1, false);
-        self.history.iter_mut().for_each(|history| history.last_time = Duration::ZERO);
+        self.history.iter_mut().for_each(|history| history.restart_clock());
     }
 
     /// Takes the means of several runs, for the tables.
@@ -133,7 +78,7 @@ impl StatPage {
         whole.iter().for_each(|(readings, series)| tables::trees(&mut page, readings, series));
         self.history.iter().for_each(|history| charts::stacks(&mut page, history));
         if let Some(history) = &self.history {
-            charts::lines(&mut page, history);
+            charts::lines(&mut page, history, self.whole.as_ref());
             charts::heat_maps(&mut page, history);
         }
         whole.iter().for_each(|(readings, series)| tables::totals(&mut page, readings, series));

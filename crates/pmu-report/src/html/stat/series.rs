@@ -3,6 +3,8 @@
 use pmu_counters::{Missing, Readings, Verdict};
 use pmu_plan::{Metric, MetricId, Placement, RowId, Source, Tool};
 
+use super::distinct::keep_distinct;
+use super::totals::{Totals, or_zero};
 use crate::stat::is_shown;
 
 /// The first level of top-down, in the order in which it is stacked, with its colours.
@@ -25,9 +27,13 @@ pub(super) enum Kind {
 
 pub(super) struct Series {
     pub(super) kind: Kind,
+    /// An event's row, or the row that a metric is printed beside.
+    pub(super) row: RowId,
     pub(super) name: String,
     /// The type of core and the cgroup, as words to follow the name.
     pub(super) owner: String,
+    /// What tells it from another series of the same name and owner.
+    pub(super) detail: String,
     pub(super) unit: String,
     /// Positions in the readings' counts or metrics.
     pub(super) cells: Vec<usize>,
@@ -50,7 +56,7 @@ fn owner(readings: &Readings, row: RowId, metric: Option<&Metric>) -> String {
 }
 
 impl Series {
-    /// What the text layout shows: the metrics, top-down first, and then the events.
+    /// What the text layout shows, each once: the metrics, top-down first, and then the events.
     pub(super) fn all(readings: &Readings) -> Vec<Self> {
         let plan = readings.plan();
         let mut cells = vec![Vec::new(); plan.metrics().len()];
@@ -65,7 +71,9 @@ impl Series {
                 kind: Kind::Metric(MetricId(id)),
                 name: metric.name.clone(),
                 owner: owner(readings, metric.row, Some(metric)),
-                unit: metric.unit.clone(),
+                row: metric.row,
+                detail: String::new(),
+                unit: metric.explicit_unit(),
                 cells,
             });
         let events = (0..plan.rows().len()).map(RowId).map(|row| {
@@ -76,18 +84,21 @@ impl Series {
                 kind: if is_level { Kind::Level } else { Kind::Count },
                 name: readings.name(row).to_owned(),
                 owner: owner(readings, row, None),
+                row,
+                detail: String::new(),
                 unit: event.unit.clone(),
                 cells: cells.filter(|&cell| is_shown(plan, &readings.counts()[cell])).collect(),
             }
         });
         let mut all: Vec<_> =
             metrics.chain(events).filter(|series| !series.cells.is_empty()).collect();
+        keep_distinct(readings, &mut all);
         all.sort_by_key(|series| series.level_one().is_none());
         all
     }
 
     pub(super) fn label(&self) -> String {
-        [&*self.name, &self.owner].concat()
+        [&*self.name, &self.owner, &self.detail].concat()
     }
 
     /// Its position in [`LEVEL_ONE`], under a bundle's name or a vendor's.
@@ -110,16 +121,13 @@ impl Series {
                 };
             }
             let count = &readings.counts()[cell];
-            let (value, running) = match readings.in_units(count) {
-                // Nothing ran there, so nothing happened.
-                Err(Missing::Idle | Missing::OtherCoreType) => (Ok(0.0), 100.0),
-                value => (value, count.percent_running()),
-            };
+            let value = or_zero(readings.in_units(count));
+            let running = if count.value.is_ok() { count.percent_running() } else { 100.0 };
             Point { place: count.place, value, running, noise: count.noise, verdict: None }
         })
     }
 
-    /// The sum of a count over all its places, or else the mean of the places that have a value.
+    /// Over all its places: the sum of a count, a metric of such sums, or the mean of a level.
     pub(super) fn overall(&self, readings: &Readings) -> Point {
         let start = Point { place: 0, value: Ok(0.0), running: 100.0, noise: None, verdict: None };
         let (mut sum, mut found, mut whole) = (0.0, 0, start);
@@ -135,6 +143,10 @@ impl Series {
         }
         let value = match self.kind {
             Kind::Count => whole.value.map(|_| sum),
+            Kind::Metric(id) => Totals::of(readings, &readings.plan()[id]).and_then(|totals| {
+                let value = totals.value(readings.plan(), id).filter(|_| found > 0);
+                value.ok_or(whole.value.err().unwrap_or(Missing::Undefined))
+            }),
             _ if found > 0 => Ok(sum / f64::from(found)),
             _ => whole.value,
         };
@@ -143,15 +155,19 @@ impl Series {
 
     /// How [`overall`](Self::overall) came about, if there are several places.
     pub(super) fn pooling(&self) -> Option<String> {
-        let how = if self.kind == Kind::Count { "sum" } else { "mean" };
+        let how = match self.kind {
+            Kind::Count => "sum",
+            Kind::Level => "mean",
+            Kind::Metric(_) => "from the sums",
+        };
         (self.cells.len() > 1).then(|| format!("{how} of {} places", self.cells.len()))
     }
 
     /// The unit of its values over time, where counts are rates.
     pub(super) fn rate_unit(&self) -> String {
         match (self.kind, &*self.unit) {
-            (Kind::Count, "") => "per second".to_owned(),
-            (Kind::Count, unit) => format!("{unit} per second"),
+            (Kind::Count, "") => "per elapsed second".to_owned(),
+            (Kind::Count, unit) => format!("{unit} per elapsed second"),
             (_, unit) => unit.to_owned(),
         }
     }

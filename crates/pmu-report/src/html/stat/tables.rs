@@ -27,9 +27,9 @@ fn value_cell(point: &Point, spell: impl Fn(f64) -> String) -> Cell {
 
 /// How the values of several places became one.
 fn pooling(series: &[&Series]) -> String {
-    match series.iter().find(|series| series.cells.len() > 1) {
-        Some(series) if series.kind == Kind::Count => "Each is the sum over its places.",
-        Some(_) => "Each is the plain mean of its places.",
+    match series.iter().find(|series| series.cells.len() > 1).map(|series| series.kind) {
+        Some(Kind::Metric(_)) => "Each is computed from the counts of all its places together.",
+        Some(_) => "Each count is the sum over its places.",
         None => "",
     }
     .to_owned()

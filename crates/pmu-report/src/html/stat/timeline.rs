@@ -43,50 +43,77 @@ impl Bucket {
         }
     }
 
+    /// The same with another mean. One that has no value stays so.
+    pub(super) fn with_mean(self, mean: f64) -> Self {
+        Self { sum: mean * self.weight, ..self }
+    }
+
     pub(super) fn mean(&self) -> Option<f64> {
         (self.weight > 0.0).then(|| self.sum / self.weight)
     }
 }
 
+/// What a [`Timeline`] keeps for a stretch of time.
+pub(super) trait Merge: Clone + Default {
+    fn absorb(&mut self, later: &Self);
+}
+
+impl Default for Bucket {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
+impl Merge for Bucket {
+    fn absorb(&mut self, later: &Self) {
+        *self = self.merge(*later);
+    }
+}
+
 /// Tracks of buckets. When they are full, neighbours merge, and each keeps its extremes.
 #[derive(Debug)]
-pub(super) struct Timeline {
+pub(super) struct Timeline<B = Bucket> {
     /// An even number.
     capacity: usize,
     intervals_per_bucket: u64,
     intervals: u64,
     /// When each bucket ends, in seconds.
     ends: Vec<f64>,
-    pub(super) tracks: Vec<Vec<Bucket>>,
+    pub(super) tracks: Vec<Vec<B>>,
 }
 
-impl Timeline {
+impl<B: Merge> Timeline<B> {
     pub(super) fn new(tracks: usize, capacity: usize) -> Self {
         let (ends, tracks) = (Vec::new(), vec![Vec::new(); tracks]);
         Self { capacity, intervals_per_bucket: 1, intervals: 0, ends, tracks }
     }
 
     /// Adds an interval that ends at `end`, with one bucket for each track.
-    pub(super) fn push(&mut self, end: f64, values: impl IntoIterator<Item = Bucket>) {
+    pub(super) fn push(&mut self, end: f64, values: impl IntoIterator<Item = B>) {
         if self.intervals.is_multiple_of(self.intervals_per_bucket) {
             if self.ends.len() == self.capacity {
                 self.halve();
             }
             self.ends.push(end);
-            self.tracks.iter_mut().for_each(|track| track.push(Bucket::EMPTY));
+            self.tracks.iter_mut().for_each(|track| track.push(B::default()));
         }
         self.intervals += 1;
         let last = self.ends.len() - 1;
         self.ends[last] = end;
         for (track, value) in self.tracks.iter_mut().zip(values) {
-            track[last] = track[last].merge(value);
+            track[last].absorb(&value);
         }
     }
 
     fn halve(&mut self) {
         self.ends = self.ends.chunks_exact(2).map(|pair| pair[1]).collect();
         for track in &mut self.tracks {
-            *track = track.chunks_exact(2).map(|pair| pair[0].merge(pair[1])).collect();
+            let merged = |pair: &[B]| {
+                let mut both = pair[0].clone();
+                both.absorb(&pair[1]);
+                both
+            };
+            *track = track.chunks_exact(2).map(merged).collect();
         }
         self.intervals_per_bucket *= 2;
     }
