@@ -1,15 +1,16 @@
 //! `pmu-cli compare`.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, value_parser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use pmu_compare::{Comparison, Contest, Error, Length, Limit, Record, Rules};
+use pmu_compare::{Comparison, Contest, Error, Extension, Length, Limit, Record, Rules};
 use pmu_counters::{Signals, Trial};
+use pmu_report::printable;
 
 use crate::cli::Subcommand;
 use crate::destination::Destination;
@@ -17,6 +18,7 @@ use crate::flags::EventFlags;
 use crate::host::Host;
 
 const OVER_LIMIT: u8 = 1;
+const UNCLEAR: u8 = 2;
 const PROGRESS_STEPS: u64 = 1000;
 
 /// Run commands in turns, and show how they differ
@@ -76,9 +78,12 @@ struct GateFlags {
     /// Accept a baseline from another CPU model
     #[arg(long, requires = "against")]
     force: bool,
-    /// Exit with 1 if a row is worse by significantly more than this, as in instructions:u=2%
+    /// Exit with 1 if a row is worse by more than this, as in instructions:u=2%, or with 2 if noise hides the answer
     #[arg(long, value_name = "NAME=PERCENT%")]
     limit: Vec<Limit>,
+    /// While a limit is unclear, take more samples for at most this long [default: 120, or 4 times the planned runs' time]
+    #[arg(long, value_name = "SECONDS", requires = "limit", value_parser = seconds)]
+    extra_time: Option<Duration>,
 }
 
 #[derive(clap::Args)]
@@ -106,22 +111,54 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 type View = fn(&Comparison<'_>) -> String;
-/// A view of the results and its file. With none it goes to stdout, in place of the table.
-type Export = (View, Option<Destination>);
 
-impl ExportFlags {
-    fn open(&self) -> Result<Vec<Export>> {
-        let views: [(_, View); 3] = [
-            (&self.export_json, |results| results.to_json()),
-            (&self.export_markdown, |results| results.to_markdown()),
-            (&self.html, |results| results.to_html()),
+/// What is written, and where. Without a destination it goes to stdout, in place of the table.
+struct Output {
+    /// `None` is the baseline of `--save`.
+    view: Option<View>,
+    destination: Option<Destination>,
+}
+
+impl Output {
+    fn is(&self, path: Option<&Path>) -> bool {
+        self.destination.as_ref().zip(path).is_some_and(|(own, path)| own.is(path))
+    }
+
+    fn write(&self, record: &Record, results: &Comparison<'_>) -> Result<()> {
+        let text = self.view.map_or_else(|| record.to_json(), |view| Ok(view(results)))?;
+        match &self.destination {
+            Some(destination) => destination.write(&text),
+            None => Ok(io::stdout().write_all(text.as_bytes())?),
+        }
+    }
+}
+
+impl Flags {
+    /// Checks every output. Files come first, so that a closed pipe cannot cost one.
+    fn outputs(&self) -> Result<Vec<Output>> {
+        let (exports, mut outputs) = (&self.exports, Vec::new());
+        if let Some(path) = &self.gate.save {
+            outputs.push(Output { view: None, destination: Some(Destination::new(path)?) });
+        }
+        let views: [(_, View, bool); 3] = [
+            (&exports.export_json, |results| results.to_json(), true),
+            (&exports.export_markdown, |results| results.to_markdown(), false),
+            (&exports.html, |results| results.to_html(), false),
         ];
-        let wanted = views.into_iter().filter_map(|(path, view)| Some((path.as_ref()?, view)));
-        wanted
-            .map(|(path, view)| {
-                Ok((view, (path.as_os_str() != "-").then(|| Destination::new(path)).transpose()?))
-            })
-            .collect()
+        for (path, view, is_a_baseline) in views {
+            let Some(path) = path else { continue };
+            let destination = (path.as_os_str() != "-").then(|| Destination::new(path));
+            let output = Output { view: Some(view), destination: destination.transpose()? };
+            ensure!(
+                is_a_baseline || !output.is(self.gate.against.as_deref()),
+                "cannot write {}: it is the baseline",
+                printable(&path.to_string_lossy())
+            );
+            outputs.push(output);
+        }
+        outputs
+            .sort_by_key(|output| output.destination.as_ref().is_none_or(Destination::is_stream));
+        Ok(outputs)
     }
 }
 
@@ -143,6 +180,9 @@ impl RunFlags {
 /// Adds the flag that would help. A command that cannot be started keeps its own exit status.
 fn with_advice(error: Error) -> anyhow::Error {
     let advice = match error {
+        Error::Counters(pmu_counters::Error::Exec { program, cause }) => {
+            return pmu_counters::Error::Exec { program: printable(&program), cause }.into();
+        }
         Error::Counters(error) => return error.into(),
         Error::Failed { .. } => "see why with --show-output, or go on with --ignore-failure",
         Error::NeedsShell { .. } => "add --shell, or put it in quotes",
@@ -172,14 +212,28 @@ impl Flags {
             }
             bar.set_position((contest.progress() * PROGRESS_STEPS as f64) as u64);
         }
+        let planned = contest.spent();
+        let mut extension = Extension::new(contest.rounds(), planned, self.gate.extra_time);
+        bar.set_style(ProgressStyle::with_template("a limit is unclear: {pos} runs so far")?);
+        while extension.wants_round(
+            contest.record(),
+            baseline,
+            &self.gate.limit,
+            contest.spent() - planned,
+        ) {
+            bar.set_position(contest.rounds().into());
+            match contest.round(&signals) {
+                Err(Error::Interrupted(signal)) => return Ok(Some(signal)),
+                round => round.map_err(with_advice)?,
+            }
+        }
         Ok(None)
     }
 }
 
 impl Subcommand for Flags {
     fn run(self, matches: &ArgMatches) -> Result<u8> {
-        let (gate, exports) = (&self.gate, self.exports.open()?);
-        let save = gate.save.as_deref().map(Destination::new).transpose()?;
+        let (gate, mut outputs) = (&self.gate, self.outputs()?);
         let baseline = gate.against.as_deref().map(Record::read).transpose()?;
         let (host, bundles) = (Host::new()?, self.events.user_bundles()?);
         let planner = host.planner().with_bundles(&bundles).with_probe(&Trial);
@@ -215,28 +269,35 @@ impl Subcommand for Flags {
         let judged = results.apply(&gate.limit);
         let has_passed = judged.is_ok() && results.is_within_limits();
         // Were a failure to replace its own baseline, the next attempt would pass.
-        let is_own_baseline =
-            |save: &Destination| gate.against.as_ref().is_some_and(|path| save.is(path));
-        match save {
-            Some(save) if !has_passed && is_own_baseline(&save) => {
-                writeln!(io::stderr(), "note: the baseline is kept, since a limit was not met")?;
-            }
-            Some(save) => save.write(&contest.record().to_json()?)?,
-            None => {}
+        let wanted = outputs.len();
+        outputs.retain(|output| has_passed || !output.is(gate.against.as_deref()));
+        // One output that fails must not cost the others.
+        let written: Vec<_> =
+            outputs.iter().map(|output| output.write(contest.record(), &results)).collect();
+        if outputs.iter().all(|output| output.destination.is_some()) {
+            io::stdout().write_all(results.to_text(color).as_bytes())?;
         }
-        let mut printed = String::new();
-        for (view, file) in &exports {
-            match file {
-                Some(file) => file.write(&view(&results))?,
-                None => printed += &view(&results),
-            }
-        }
-        let printed = if printed.is_empty() { results.to_text(color) } else { printed };
-        io::stdout().write_all(printed.as_bytes())?;
         write!(io::stderr(), "{}", contest.notes())?;
-        if let Err(error) = judged {
-            bail!(error);
+        if outputs.len() < wanted {
+            writeln!(io::stderr(), "note: the baseline is kept, since a limit was not met")?;
         }
-        Ok(if has_passed { 0 } else { OVER_LIMIT })
+        written.into_iter().collect::<Result<()>>()?;
+        judged?;
+        if has_passed {
+            return Ok(0);
+        }
+        if results.exceeds_a_limit() {
+            return Ok(OVER_LIMIT);
+        }
+        let cure = match baseline {
+            Some(_) => "save the baseline with more --runs",
+            None => "give more --runs or --extra-time",
+        };
+        writeln!(
+            io::stderr(),
+            "note: a limit is still unclear after {} runs\n  cure: {cure}, or limit a steadier count",
+            contest.rounds()
+        )?;
+        Ok(UNCLEAR)
     }
 }

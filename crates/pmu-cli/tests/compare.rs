@@ -165,3 +165,148 @@ fn a_signal_prints_what_there_is_and_passes_nothing() {
         ran.stdout
     );
 }
+
+#[test]
+fn a_gate_that_is_not_cleared_keeps_its_baseline_under_every_name() {
+    let (small, large) = (touch(32), touch(64));
+    let ran = shell(&format!(
+        "pmu-cli compare -r 3 --save base.json {small} >/dev/null; cp base.json old
+         mkdir sub; ln -s base.json soft; ln base.json hard
+         gate() {{ pmu-cli compare -r 3 --against base.json --limit peak_memory=10% \"$@\" {large} >&2; echo $?; }}
+         gate --export-json sub/../base.json; gate --save soft --export-json hard
+         gate --export-json /dev/fd/3 3>>base.json; gate --html soft; gate --export-markdown hard
+         cmp base.json old && cmp hard old"
+    ));
+    assert_eq!((ran.status, &*ran.stdout), (0, "1\n1\n1\n125\n125\n"), "{}", ran.stderr);
+}
+
+#[test]
+fn an_unclear_gate_takes_more_samples_and_then_exits_with_2() {
+    // The baseline's mean is far below any real peak, and its spread is far above.
+    let ran = shell(&format!(
+        r#"echo '{{"format":"pmu-cli compare","version":1,"machine":{{"cpuid":"","description":""}},
+          "commands":[{{"command":"","runs":2,"failures":0,"series":[
+          {{"name":"peak_memory","unit":"bytes","better":"lower","values":[-1e12,1.000001e12]}}]}}]}}' >base.json
+         cp base.json old
+         gate() {{ pmu-cli compare -r 2 --force --against base.json --save base.json --limit peak_memory=5% "$@" {}; echo status $?; }}
+         gate; gate --extra-time 0; cmp base.json old"#,
+        touch(16)
+    ));
+    assert_eq!((ran.status, ran.stdout.matches("status 2").count()), (0, 2), "{}", ran.stderr);
+    for part in ["UNCLEAR peak_memory", "Command 1 (32 runs", "Command 1 (2 runs"] {
+        assert!(ran.stdout.contains(part), "{}", ran.stdout);
+    }
+}
+
+#[test]
+fn rows_that_are_defined_differently_are_not_compared() {
+    if lacks(Need::Tracepoints) {
+        return;
+    }
+    let write = "-e syscalls:sys_enter_write";
+    let cases = [
+        (
+            &*format!("{write} --filter fd==1"),
+            &*format!("{write} --filter fd==2"),
+            &write[3..],
+            "filter",
+        ),
+        (&format!("{write} --filter fd==1"), write, &write[3..], "filter"),
+        ("-e software/config=2,name=x/", "-e software/config=5,name=x/", "x", "encoding"),
+        ("-e software/config=2,name=x/", "-e software/config=2,name=x/u", "x", "modifiers"),
+        ("--expr 'x = faults * 2'", "--expr 'x = faults * 3'", "x", "another formula"),
+        ("--expr 'x = min(faults, 900)'", "--expr 'x = min(faults, 800)'", "x", "another formula"),
+        ("--expr 'x = faults'", "--expr 'x = cs'", "x", "inputs"),
+        ("--expr 'x = cs + 2 * faults'", "--expr 'x = faults*2 + cs'", "x", ""),
+    ];
+    for (stored, now, name, part) in cases {
+        let ran = shell(&format!(
+            "pmu-cli compare -r 2 {stored} --save base.json true >/dev/null &&
+             pmu-cli compare -r 2 {now} --against base.json --limit {name}=+900% true"
+        ));
+        let status = if part.is_empty() { 0 } else { 125 };
+        assert!(ran.status == status && ran.stderr.contains(part), "{now}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_stored_definition_is_spelled_as_in_earlier_releases() {
+    if lacks(Need::Counting) {
+        return;
+    }
+    let export = exported("-r 2 -e faults:u --expr 'x = 2 * faults:u' true");
+    let series = export["commands"][0]["series"].as_array().unwrap();
+    let definitions: Vec<_> = series[4..].iter().map(|one| one["definition"].to_string()).collect();
+    assert_eq!(
+        definitions,
+        [
+            r#"{"encoding":"software/config=0x2/","modifiers":"exclude_hv,exclude_kernel"}"#,
+            r#"{"formula":"dade1f354d1a04fb","inputs":"count(software/config=0x2/ exclude_hv,exclude_kernel)"}"#,
+        ]
+    );
+}
+
+#[test]
+fn a_limit_covers_every_filter_of_its_event() {
+    if lacks(Need::Tracepoints) {
+        return;
+    }
+    let (event, dd) = ("syscalls:sys_enter_write", "dd if=/dev/zero of=/dev/null status=none bs=1");
+    let ran = shell(&format!(
+        "pmu-cli compare -r 3 -e {event} --filter fd==9 -e {event} --filter fd==1 --limit {event}=1% '{dd} count=5' '{dd} count=9'"
+    ));
+    assert!(ran.status == 1 && ran.stdout.contains("FAIL syscalls:sys_enter_write #2 (fd==1)"));
+}
+
+#[test]
+fn a_metric_is_the_ratio_of_the_mean_counts_and_each_event_has_one_row() {
+    if lacks(Need::Counting) {
+        return;
+    }
+    let uneven = r#"--shell 'echo >>log; dd if=/dev/zero of=/dev/null count=1 bs=$(wc -l <log)0M'"#;
+    let export =
+        exported(&format!(r"-r 4 -e faults --bundle os --expr 'x = 1e6 / page\-faults' {uneven}"));
+    let mean = |name| row(&export, 0, name)["summary"]["mean"].as_f64().unwrap();
+    assert!((mean("x") * mean("faults") / 1e6 - 1.0).abs() < 1e-9);
+    let rate = mean("faults") / mean("task-clock") * 1e3;
+    assert!((mean("page_faults_per_second") / rate - 1.0).abs() < 1e-9);
+    assert_eq!(row(&export, 0, "page_faults_per_second")["unit"], "faults/CPU-second");
+    assert!(!export["results"].to_string().contains("\"page-faults"));
+}
+
+#[test]
+fn every_sample_of_a_short_command_is_started_alike() {
+    // Only the start that copies this process can measure memory.
+    let export = exported(&format!("-r 40 {}", touch(4)));
+    assert_eq!(row(&export, 0, "peak_memory")["summary"]["count"], 40);
+}
+
+#[test]
+fn standard_streams_are_added_to_and_missing_folders_are_refused() {
+    let ran = shell(
+        "for to in /dev/stdout /dev/stderr /dev/fd/3 /proc/self/fd/1 log; do
+           { echo before; pmu-cli compare -r 2 --export-markdown $to true; echo after; } >log 2>&1 3>&1
+           grep -c -e '^before' -e '^after' -e '^Measured on' log
+         done
+         pmu-cli compare --save new/base.json 'touch ran'; echo $?; ls
+         umask 027; pmu-cli compare -r 2 --save base.json true >&2; stat -c %a base.json",
+    );
+    assert_eq!(ran.stdout, "3\n3\n3\n3\n3\n125\nlog\n640\n", "{}", ran.stderr);
+}
+
+#[test]
+fn an_output_that_fails_does_not_cost_the_others() {
+    let ran = shell("pmu-cli compare -r 2 --save /dev/full --html page.html true >&2; echo $?; ls");
+    assert_eq!(ran.stdout, "125\npage.html\n");
+}
+
+#[test]
+fn names_cannot_steer_the_terminal() {
+    let ran = shell(
+        r#"e=$'\e[2J'; pmu-cli compare -r 2 "true $e"; pmu-cli compare "absent$e"; pmu-cli compare "false $e"
+           pmu-cli compare --against "$e" true; pmu-cli compare --save "$e/x" true
+           pmu-cli compare -r 2 --limit "$e=1%" true true"#,
+    );
+    let printed = ran.stdout + &ran.stderr;
+    assert!(!printed.contains('\x1b') && printed.matches(r"\u{1b}").count() == 6, "{printed}");
+}

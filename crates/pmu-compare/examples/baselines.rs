@@ -15,5 +15,9 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let mut results = Comparison::new(&new, Some(&old))?;
     results.apply(&limits)?;
     print!("{}", results.to_text(false));
-    Ok(if results.is_within_limits() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(match (results.exceeds_a_limit(), results.is_within_limits()) {
+        (true, _) => ExitCode::FAILURE,
+        (false, false) => ExitCode::from(2),
+        (false, true) => ExitCode::SUCCESS,
+    })
 }

@@ -14,19 +14,29 @@ pub(crate) const RISK: f64 = 0.05;
 pub struct Row<'a> {
     /// The samples.
     pub series: &'a Series,
-    /// Their summary, if there are any.
+    /// Their summary, if every run had a value.
     pub summary: Option<Summary>,
     /// The position of the same series among the rows of the reference, if it is there.
     pub counterpart: Option<usize>,
-    /// The change from the reference, if both have at least two samples.
+    /// The change from the reference, if both count the same and have at least two samples.
     pub change: Option<Change>,
+    /// How the reference's row of the same name is defined differently, if it is.
+    pub(crate) mismatch: Option<String>,
+    /// The summary of the first values, if only those may serve as a reference.
+    pub(crate) comparable: Option<Summary>,
 }
 
 impl Row<'_> {
+    /// The values that a later command is compared with.
+    pub(crate) fn reference_values(&self) -> &[f64] {
+        let values = &self.series.values;
+        &values[..self.comparable.map_or(values.len(), |summary| summary.count)]
+    }
+
     /// Whether it has changed for the worse, if it has changed and has a known direction.
     pub fn is_worse(&self) -> Option<bool> {
         match (self.change?.verdict, self.series.better?) {
-            (Verdict::NoDifference, _) => None,
+            (Verdict::NoDifference | Verdict::Inconclusive, _) => None,
             (verdict, better) => Some((verdict == Verdict::Higher) == (better == Better::Lower)),
         }
     }
@@ -50,11 +60,25 @@ impl<'a> Entry<'a> {
     fn new(samples: &'a Samples, is_stored: bool, reference: Option<usize>) -> Self {
         let row = |series: &'a Series| Row {
             series,
-            summary: Summary::of(&series.values),
+            // The runs that lack a value may be just those that would have had a high one.
+            summary: Summary::of(&series.values)
+                .filter(|_| series.missing.is_none())
+                .map(|summary| summary.centred_on(series.of_totals)),
+            mismatch: None,
+            comparable: None,
             counterpart: None,
             change: None,
         };
         Self { samples, is_stored, reference, rows: samples.series.iter().map(row).collect() }
+    }
+
+    /// Sets aside the stored samples that were not started as those of `current` were.
+    fn comparable_with(mut self, current: &Samples) -> Self {
+        let runs = self.samples.runs_started_alike().filter(|_| current.has_definitions());
+        for row in self.rows.iter_mut().filter(|row| row.summary.is_some()) {
+            row.comparable = runs.and_then(|runs| Summary::of(row.series.values.get(..runs)?));
+        }
+        self
     }
 }
 
@@ -79,7 +103,7 @@ impl<'a> Comparison<'a> {
                     let known =
                         entries.iter().position(|entry| std::ptr::eq(entry.samples, stored));
                     known.or_else(|| {
-                        entries.push(Entry::new(stored, true, None));
+                        entries.push(Entry::new(stored, true, None).comparable_with(samples));
                         Some(entries.len() - 1)
                     })
                 }
@@ -98,13 +122,22 @@ impl<'a> Comparison<'a> {
     }
 
     fn find_counterparts(&mut self) {
-        let key = |series: &'a Series| (&series.name, &series.unit);
         for index in 0..self.entries.len() {
             let Some(reference) = self.entries[index].reference else { continue };
-            let series = self.entries[reference].samples.series.iter();
-            let positions: HashMap<_, _> = series.map(key).zip(0..).collect();
+            let all = &self.entries[reference].samples.series;
+            let positions: HashMap<_, _> = all.iter().map(|series| &series.name).zip(0..).collect();
             for row in &mut self.entries[index].rows {
-                row.counterpart = positions.get(&key(row.series)).copied();
+                let Some(&position) = positions.get(&row.series.name) else { continue };
+                let (own, stored): (_, &Series) = (row.series, &all[position]);
+                row.mismatch = mismatch(own, stored);
+                row.counterpart = row.mismatch.is_none().then_some(position);
+                // A baseline that has only a metric's values is met with the same kind of mean.
+                if row.counterpart.is_some()
+                    && own.of_totals.is_some()
+                    && stored.of_totals.is_none()
+                {
+                    row.summary = row.summary.and(Summary::of(&own.values));
+                }
             }
         }
     }
@@ -114,7 +147,11 @@ impl<'a> Comparison<'a> {
     }
 
     pub(crate) fn pair<'s>(&'s self, entry: &Entry<'_>, row: &'s Row<'_>) -> Option<Pair<'s>> {
-        Pair::new(self.counterpart(entry, row)?.summary.as_ref()?, row.summary.as_ref()?)
+        let reference = self.counterpart(entry, row)?;
+        Pair::new(
+            reference.comparable.as_ref().or(reference.summary.as_ref())?,
+            row.summary.as_ref()?,
+        )
     }
 
     fn find_changes(&mut self) {
@@ -127,6 +164,17 @@ impl<'a> Comparison<'a> {
         let rows = self.entries.iter_mut().flat_map(|entry| &mut entry.rows);
         rows.zip(changes).for_each(|(row, change)| row.change = change);
     }
+}
+
+/// Why two series of the same name cannot be compared, if they cannot.
+fn mismatch(own: &Series, stored: &Series) -> Option<String> {
+    // Baselines without definitions have perf's spelling of such a unit.
+    let is_respelled = stored.definition.is_unknown() && own.unit.ends_with("CPU-second");
+    own.definition.difference(&stored.definition).or_else(|| {
+        (own.unit != stored.unit && !is_respelled).then(|| {
+            format!("the baseline has unit '{}', and this run has '{}'", stored.unit, own.unit)
+        })
+    })
 }
 
 fn stored<'a>(baseline: &'a Record, current: &Samples) -> Result<&'a Samples, Error> {

@@ -10,18 +10,14 @@ use pmu_plan::{Merge, Planner, Request};
 use pmu_report::Notes;
 
 use crate::measures::Measures;
+use crate::totals::Totals;
 use crate::{Error, Record, Samples};
 
 /// What is counted if nothing is named. These fit the counters of any CPU in one run.
 const DEFAULT_EVENTS: &str =
     "task-clock,context-switches,page-faults,cycles,instructions,branches,branch-misses";
 
-/// A quick start spoils the peak memory. It is used once there are this many samples of that, and
-/// only if the runs are so short that it matters.
-const MEMORY_SAMPLES: u32 = 30;
-const SHORT_RUN: Duration = Duration::from_millis(10);
-
-/// When to stop. It never depends on the results, which would bias them.
+/// How many samples are planned. Only an [`Extension`](crate::Extension) looks at the results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Length {
     /// After this many samples of each command.
@@ -79,6 +75,7 @@ impl Default for Rules {
 struct Entrant {
     command: Command,
     preparation: Option<(String, Command)>,
+    totals: Option<Totals>,
 }
 
 /// A comparison that is being measured. Call [`round`](Self::round) until it [`is_done`](Self::is_done).
@@ -142,6 +139,11 @@ impl<'m> Contest<'m> {
         self.rounds
     }
 
+    /// How long the samples took.
+    pub fn spent(&self) -> Duration {
+        self.spent
+    }
+
     /// How much is done, from 0 to 1.
     pub fn progress(&self) -> f64 {
         let part_of = |wanted: u32| {
@@ -187,10 +189,6 @@ impl<'m> Contest<'m> {
             self.warmed += 1;
             return Ok(());
         }
-        if self.rounds == MEMORY_SAMPLES {
-            let runs = f64::from(self.rounds) * (order.len() * self.passes) as f64;
-            self.counted.quick_start = self.spent < SHORT_RUN.mul_f64(runs);
-        }
         let start = Instant::now();
         order.into_iter().try_for_each(|index| self.sample(index, signals))?;
         self.rounds += 1;
@@ -208,7 +206,7 @@ impl<'m> Contest<'m> {
 
     /// The times and the memory are those of the last pass, so that their spread is that of one run.
     fn sample(&mut self, index: usize, signals: &Signals) -> Result<(), Error> {
-        let (mut has_failed, with_memory) = (false, !self.counted.quick_start);
+        let mut has_failed = false;
         loop {
             self.prepare(index, signals)?;
             let (outcome, exit) = run(&mut self.counted, &self.entrants[index].command, signals)?;
@@ -222,7 +220,10 @@ impl<'m> Contest<'m> {
                 all.iter_mut().for_each(|samples| samples.series.clone_from(&series));
                 measures
             });
-            measures.take(readings, exit.usage, with_memory, &mut all[index].series);
+            let known = &mut self.entrants[index].totals;
+            known.iter_mut().for_each(|totals| totals.add(readings));
+            let totals = known.get_or_insert_with(|| Totals::new(readings));
+            measures.take(readings, exit.usage, totals, &mut all[index].series);
             all[index].runs += 1;
             all[index].failures += usize::from(has_failed);
             self.notes.observe(readings);
@@ -287,7 +288,11 @@ fn entrants(lines: &[&str], rules: &Rules) -> Result<Vec<Entrant>, Error> {
         let preparation = preparation.map(|line| {
             command(line, shell.or(Some("/bin/sh"))).map(|command| (line.clone(), command))
         });
-        Ok(Entrant { command: command(line, shell)?, preparation: preparation.transpose()? })
+        Ok(Entrant {
+            command: command(line, shell)?,
+            preparation: preparation.transpose()?,
+            totals: None,
+        })
     };
     lines.iter().enumerate().map(entrant).collect()
 }

@@ -25,9 +25,9 @@ pub enum Error {
     PreparationFailed { command: String, status: u8 },
     #[error("interrupted by signal {0}")]
     Interrupted(i32),
-    #[error("cannot use the baseline {}: {cause}", path.display())]
+    #[error("cannot use the baseline {}: {}", printable(&path.to_string_lossy()), printable(&cause.to_string()))]
     Unreadable { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
-    #[error("not a baseline of pmu-cli compare: {0}")]
+    #[error("not a baseline of pmu-cli compare: {}", printable(.0))]
     NotABaseline(String),
     #[error("its format has version {0}, which needs a later release")]
     NewerBaseline(u64),

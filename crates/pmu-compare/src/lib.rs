@@ -2,16 +2,21 @@
 
 mod comparison;
 mod contest;
+mod definition;
 mod error;
+mod extension;
 mod limit;
 mod measures;
+mod ranks;
 mod record;
 mod statistics;
+mod totals;
 mod view;
 
 pub use comparison::{Comparison, Entry, Row};
 pub use contest::{Contest, Length, Rules};
 pub use error::Error;
+pub use extension::Extension;
 pub use limit::{Check, Limit};
 pub use record::{Better, Host, Record, Samples, Series};
 pub use statistics::{Change, Summary, Verdict};

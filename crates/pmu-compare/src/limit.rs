@@ -1,11 +1,20 @@
 //! The gate: how much worse a command may be than its reference.
+//!
+//! A limit is cleared, exceeded, or neither. Two tests decide: one of the means, which is what a
+//! limit is about, and one of the ranks, which a few very slow runs cannot blind.
 
 use std::str::FromStr;
 
 use serde::Serialize;
 
 use crate::comparison::RISK;
-use crate::{Better, Comparison, Entry, Error, Row, Verdict};
+use crate::{Better, Comparison, Entry, Error, Row, Verdict, ranks};
+
+/// The risk is divided by this, because there are two tests and an [`Extension`](crate::Extension)
+/// repeats them as the samples grow. It also leaves most of the risk to limits that stay unclear.
+const REPEATED_TESTS: f64 = 100.0;
+/// Ranks this unlikely keep a limit from being cleared. A false doubt only costs more samples.
+const DOUBT: f64 = 0.05;
 
 /// How much worse one row may be. It parses from `NAME=2%`.
 ///
@@ -53,6 +62,8 @@ pub struct Check {
     pub percent: Option<f64>,
     /// Whether the change is significantly beyond the limit.
     pub exceeded: bool,
+    /// Whether it is within the limit. If neither holds, the samples are too noisy to tell.
+    pub cleared: bool,
 }
 
 /// A row that a limit applies to, with the position of its entry and the signed limit.
@@ -64,21 +75,38 @@ impl<'a> Comparison<'a> {
         self.subjects(limits).map(drop)
     }
 
-    /// Applies the limits. Commands that are within all of them fail at most 5% of the time.
+    /// Applies the limits. Identical commands exceed any of them at most 5% of the time, even if this
+    /// is repeated as an [`Extension`](crate::Extension) adds samples.
     pub fn apply(&mut self, limits: &[Limit]) -> Result<(), Error> {
         let subjects = self.subjects(limits)?;
-        let tail = RISK / subjects.len() as f64;
+        let tail = RISK / REPEATED_TESTS / subjects.len() as f64;
+        let doubt = DOUBT / subjects.len() as f64;
         let check = |(entry, row, limit): Subject<'_, 'a>| {
             let name = row.series.name.clone();
-            let Some(pair) = self.pair(&self.entries[entry], row) else {
+            let own = &self.entries[entry];
+            let Some((pair, reference)) = self.pair(own, row).zip(self.counterpart(own, row))
+            else {
                 return Err(Error::Unjudgeable {
                     name,
                     cause: "it has too few samples".to_owned(),
                 });
             };
-            let beyond = if limit.is_sign_negative() { Verdict::Lower } else { Verdict::Higher };
-            let percent = row.change.and_then(|change| change.percent);
-            Ok(Check { entry, name, limit, percent, exceeded: pair.against(limit, tail) == beyond })
+            let (beyond, within) = match limit.is_sign_negative() {
+                true => (Verdict::Lower, Verdict::Higher),
+                false => (Verdict::Higher, Verdict::Lower),
+            };
+            let means = pair.against(limit, tail);
+            let is_mean_past = pair.excess(limit) * limit.signum() > 0.0;
+            let by_chance =
+                chance_of_ranks(reference.reference_values(), &row.series.values, limit);
+            Ok(Check {
+                entry,
+                name,
+                limit,
+                percent: row.change.and_then(|change| change.percent),
+                exceeded: means == beyond || is_mean_past && by_chance < tail,
+                cleared: means == within || !is_mean_past && by_chance >= doubt,
+            })
         };
         self.checks = subjects.into_iter().map(check).collect::<Result<_, _>>()?;
         Ok(())
@@ -89,9 +117,14 @@ impl<'a> Comparison<'a> {
         &self.checks
     }
 
-    /// Whether no limit that was applied is exceeded.
+    /// Whether every limit that was applied is cleared.
     pub fn is_within_limits(&self) -> bool {
-        self.checks.iter().all(|check| !check.exceeded)
+        self.checks.iter().all(|check| check.cleared)
+    }
+
+    /// Whether any limit that was applied is exceeded.
+    pub fn exceeds_a_limit(&self) -> bool {
+        self.checks.iter().any(|check| check.exceeded)
     }
 
     fn subjects(&self, limits: &[Limit]) -> Result<Vec<Subject<'_, 'a>>, Error> {
@@ -117,6 +150,9 @@ impl<'a> Comparison<'a> {
         if let Some(why) = &row.series.missing {
             return Err(format!("it was not counted for '{}': {why}", entry.samples.command));
         }
+        if let Some(how) = &row.mismatch {
+            return Err(format!("{how}; save a new baseline"));
+        }
         let reference =
             self.counterpart(entry, row).ok_or(format!("the baseline has no {name}"))?;
         if let Some(why) = &reference.series.missing {
@@ -133,14 +169,22 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// The row with that name, or else all that were asked for by it.
+/// How likely the later runs would rank this badly, if they had changed by just the signed `limit`.
+fn chance_of_ranks(reference: &[f64], later: &[f64], limit: f64) -> f64 {
+    // As for the means, rounding must not push a value over the limit.
+    let slack = limit.abs() / 100.0 + 4.0 * f64::EPSILON;
+    let allowed = reference.iter().map(|value| value * limit.signum() + value.abs() * slack);
+    let later: Vec<_> = later.iter().map(|value| value * limit.signum()).collect();
+    ranks::p_value(allowed.collect(), &later)
+}
+
+/// The rows that have that name, or were asked for by it.
 fn rows_named<'s, 'a>(entry: &'s Entry<'a>, name: &str) -> Result<Vec<&'s Row<'a>>, String> {
-    if let Some(row) = entry.rows.iter().find(|row| row.series.name == name) {
-        return Ok(vec![row]);
-    }
+    let is_exact = entry.rows.iter().any(|row| row.series.name == name);
     let answers = |row: &&Row<'_>| {
-        let mut names = row.series.asked_as.iter().chain([&row.series.name]);
-        names.any(|known| is_same_name(known, name))
+        let series = row.series;
+        let mut names = series.asked_as.iter().chain(&series.aliases).chain([&series.name]);
+        names.any(|known| if is_exact { known == name } else { is_same_name(known, name) })
     };
     match entry.rows.iter().filter(answers).collect::<Vec<_>>() {
         rows if rows.is_empty() => {

@@ -1,10 +1,12 @@
 //! Which readings become series, and what each is called.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use pmu_counters::{Count, Missing, Readings, Usage};
 use pmu_plan::{Metric, Placement, Source, Visibility};
 
+use crate::definition::Definition;
+use crate::totals::Totals;
 use crate::{Better, Series};
 
 /// Parts of the names of metrics that are yields, and of those that are costs.
@@ -56,12 +58,13 @@ fn direction(name: &str) -> Option<Better> {
     }
 }
 
-fn metric_series(metric: &Metric) -> Series {
+fn metric_series(readings: &Readings, metric: &Metric) -> Series {
     let own = metric.core_type.as_ref().map(|core| format!("{} ({})", metric.name, core.name));
     Series {
         asked_as: own.is_some().then(|| metric.name.clone()),
         name: own.unwrap_or_else(|| metric.name.clone()),
-        unit: metric.unit.clone(),
+        unit: metric.explicit_unit(),
+        definition: Definition::of_metric(readings, metric),
         better: direction(&metric.name),
         ..Series::default()
     }
@@ -70,7 +73,10 @@ fn metric_series(metric: &Metric) -> Series {
 impl Measures {
     /// Chooses by the first readings. With `only_supported`, nobody asked for the events by name.
     pub(crate) fn new(readings: &Readings, only_supported: bool) -> (Self, Vec<Series>) {
-        let cost = |name, unit| Series::new(name, unit, Vec::new());
+        let cost = |name, unit| Series {
+            definition: Definition::of_tool(name),
+            ..Series::new(name, unit, Vec::new())
+        };
         let mut all = vec![
             (Origin::Elapsed, cost("duration_time", "ns")),
             (Origin::User, cost("user_time", "ns")),
@@ -78,20 +84,36 @@ impl Measures {
             (Origin::PeakMemory, cost("peak_memory", "bytes")),
         ];
         let plan = readings.plan();
+        let inputs: HashSet<_> =
+            plan.metrics().iter().flat_map(|metric| metric.formula.inputs.concat()).collect();
         for (position, count) in readings.counts().iter().enumerate() {
             let (row, event) = (&plan[count.row], plan.first_event(count.row));
             let is_optional = only_supported || row.visibility == Visibility::IfSupported;
             let is_left_out = row.visibility == Visibility::Hidden
                 || matches!(event.source, Source::Constant(_))
                 || is_optional && count.value.is_err_and(Missing::is_unsupported);
-            if !is_left_out {
-                let name = readings.name(count.row);
-                let asked_as = (*name != *row.spec).then(|| row.spec.to_string());
-                all.push((Origin::Count(position), Series { asked_as, ..cost(name, &event.unit) }));
+            if is_left_out {
+                continue;
+            }
+            let (name, definition) =
+                (readings.name(count.row), Definition::of_event(readings, count.row));
+            let asked_as = (*name != *row.spec).then(|| row.spec.to_string());
+            // A metric may ask under another name for an event that already has a row.
+            let twin = all.iter_mut().find(|(_, known)| known.definition == definition);
+            match twin.filter(|_| inputs.contains(&count.row)) {
+                Some((_, twin)) => {
+                    let names = asked_as.into_iter().chain([name.to_owned()]);
+                    twin.aliases.extend(names.filter(|alias| *alias != twin.name));
+                }
+                None => {
+                    let series = Series { asked_as, definition, ..cost(name, &event.unit) };
+                    all.push((Origin::Count(position), series));
+                }
             }
         }
         for (position, value) in readings.metrics().iter().enumerate() {
-            let (metric, series) = (&plan[value.metric], metric_series(&plan[value.metric]));
+            let metric = &plan[value.metric];
+            let series = metric_series(readings, metric);
             // Rates that nobody asked for would only repeat the counts, and widen every interval.
             if metric.placement == Placement::Beside
                 || series.better.is_some() && !value.value.is_err_and(Missing::is_unsupported)
@@ -99,8 +121,9 @@ impl Measures {
                 all.push((Origin::Metric(position), series));
             }
         }
-        let mut names = HashSet::new();
-        all.retain(|(_, series)| names.insert(series.name.clone()));
+        let mut seen = HashSet::new();
+        all.retain(|(_, series)| seen.insert((series.name.clone(), series.definition.clone())));
+        tell_apart(all.iter_mut().map(|(_, series)| series));
         let (origins, series) = all.into_iter().unzip();
         (Self(origins), series)
     }
@@ -110,7 +133,7 @@ impl Measures {
         &self,
         readings: &Readings,
         usage: Usage,
-        with_memory: bool,
+        totals: &Totals,
         all: &mut [Series],
     ) {
         for (origin, series) in self.0.iter().zip(all) {
@@ -118,7 +141,6 @@ impl Measures {
                 Origin::Elapsed => (Ok(readings.elapsed().as_nanos() as f64), 100.0),
                 Origin::User => (Ok(usage.user.as_nanos() as f64), 100.0),
                 Origin::System => (Ok(usage.system.as_nanos() as f64), 100.0),
-                Origin::PeakMemory if !with_memory => continue,
                 Origin::PeakMemory if usage.peak_memory <= usage.inherited_memory + EXEC_MEMORY => {
                     series.missing.get_or_insert_with(|| format!(
         "it is under {} MiB, too little to tell from what a process has before its exec",
@@ -129,6 +151,7 @@ impl Measures {
                 Origin::Count(position) => count(readings, &readings.counts()[position]),
                 Origin::Metric(position) => {
                     let metric = &readings.metrics()[position];
+                    series.of_totals = totals.metric(position);
                     (metric.value, readings.metric_percent_running(metric))
                 }
             };
@@ -140,6 +163,19 @@ impl Measures {
                 Ok(value) => series.values.push(value),
                 Err(why) => drop(series.missing.get_or_insert_with(|| why.to_string())),
             }
+        }
+    }
+}
+
+/// Renames each series that has the name of an earlier one. A limit on that name covers them all.
+fn tell_apart<'a>(all: impl Iterator<Item = &'a mut Series>) {
+    let mut uses = HashMap::new();
+    for series in all {
+        let number = uses.entry(series.name.clone()).and_modify(|uses| *uses += 1).or_insert(1);
+        if *number > 1 {
+            let filter = series.definition.filter().map(|filter| format!(" ({filter})"));
+            let name = format!("{} #{number}{}", series.name, filter.unwrap_or_default());
+            series.aliases.push(std::mem::replace(&mut series.name, name));
         }
     }
 }

@@ -8,6 +8,8 @@ use pmu_sysfs::Machine;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::definition::Definition;
+use crate::totals::OfTotals;
 
 const FORMAT: &str = "pmu-cli compare";
 const VERSION: u64 = 1;
@@ -39,12 +41,19 @@ pub struct Series {
     pub better: Option<Better>,
     /// One value for each run that had one.
     pub values: Vec<f64>,
-    /// Why some runs had none.
+    /// Why some runs had none. Such a series is neither summarised nor compared.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub missing: Option<String>,
     /// If it ever had to share a counter: the least part of a run that it was counted for, in percent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub least_running: Option<f64>,
+    /// Other names under which metrics asked for the same event.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) aliases: Vec<String>,
+    #[serde(default, skip_serializing_if = "Definition::is_unknown")]
+    pub(crate) definition: Definition,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) of_totals: Option<OfTotals>,
 }
 
 impl Series {
@@ -74,6 +83,21 @@ impl Samples {
     pub fn new(command: &str, series: Vec<Series>) -> Self {
         let runs = series.iter().map(|series| series.values.len()).max().unwrap_or(0);
         Self { command: command.to_owned(), runs, failures: 0, series }
+    }
+
+    pub(crate) fn has_definitions(&self) -> bool {
+        self.series.iter().any(|series| !series.definition.is_unknown())
+    }
+
+    /// How many samples come before a change in how the command was started, if there was one.
+    ///
+    /// The release that stored no definitions changed to a cheaper start after 30 samples of a
+    /// command that took under 10 ms. That start takes a few percent off its CPU time.
+    pub(crate) fn runs_started_alike(&self) -> Option<usize> {
+        let times = self.series.iter().find(|series| series.name == "duration_time")?;
+        let first = times.values.get(..30).filter(|first| first.len() < times.values.len())?;
+        let is_short = first.iter().sum::<f64>() < 10e6 * first.len() as f64;
+        (is_short && !self.has_definitions()).then_some(first.len())
     }
 }
 
@@ -143,7 +167,11 @@ impl Record {
             _ => serde_json::from_str(text).map_err(malformed)?,
         };
         let series = record.commands.iter().flat_map(|samples| &samples.series);
-        if series.flat_map(|series| &series.values).any(|value| value.abs() > LARGEST_VALUE) {
+        let mut numbers = series.flat_map(|series| {
+            let totals = series.of_totals.iter().flat_map(|of| [of.value, of.standard_error]);
+            series.values.iter().copied().chain(totals)
+        });
+        if numbers.any(|value| value.abs() > LARGEST_VALUE) {
             return refuse("a value is too large to be a measurement");
         }
         if record.commands.is_empty() { refuse("it has no commands") } else { Ok(record) }

@@ -4,8 +4,12 @@ use pmu_counters::Spread;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use crate::totals::OfTotals;
+
 /// How many interquartile ranges beyond a quartile an outlier is: Tukey's fence.
 const FENCE: f64 = 1.5;
+/// An interval that holds zero means "no difference" only if it stays within this many percent.
+const NEGLIGIBLE: f64 = 5.0;
 
 /// What a series of samples is like. Outliers are counted, and never left out.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -13,7 +17,7 @@ const FENCE: f64 = 1.5;
 pub struct Summary {
     /// How many samples there are.
     pub count: usize,
-    /// Their mean.
+    /// Their mean. For a metric that was measured here, it is the metric of the mean counts.
     pub mean: f64,
     /// Their sample standard deviation.
     pub stddev: f64,
@@ -25,6 +29,8 @@ pub struct Summary {
     pub max: f64,
     /// How many are more than 1.5 interquartile ranges outside the quartiles.
     pub outliers: usize,
+    #[serde(skip)]
+    variance_of_mean: f64,
 }
 
 impl Summary {
@@ -42,7 +48,9 @@ impl Summary {
             below + (above - below) * rank.fract()
         });
         let (mean, stddev) = (spread.mean(), spread.variance().sqrt());
-        let summary = Self { count: values.len(), mean, stddev, min, quartiles, max, outliers: 0 };
+        let (count, variance_of_mean) = (values.len(), spread.standard_error().powi(2));
+        let summary =
+            Self { count, mean, stddev, min, quartiles, max, outliers: 0, variance_of_mean };
         let [low, high] = summary.fences(FENCE);
         let outliers = values.iter().filter(|&&value| value < low || value > high).count();
         Some(Self { outliers, ..summary })
@@ -53,8 +61,25 @@ impl Summary {
         [lower - ranges * (upper - lower), upper + ranges * (upper - lower)]
     }
 
-    fn variance_of_mean(&self) -> f64 {
-        self.stddev.powi(2) / self.count as f64
+    /// The same, centred on a metric of the summed counts. Equal values stay exact.
+    pub(crate) fn centred_on(self, totals: Option<OfTotals>) -> Self {
+        match totals.filter(|_| self.min != self.max) {
+            Some(OfTotals { value, standard_error }) => {
+                Self { mean: value, variance_of_mean: standard_error.powi(2), ..self }
+            }
+            None => self,
+        }
+    }
+
+    /// The variance of the mean, and its degrees of freedom. A sample that is shorter than `other`
+    /// may have missed the rare slow runs that `other` shows, so it is not trusted to be much quieter.
+    fn uncertainty(&self, other: &Self) -> (f64, f64) {
+        let (own_count, other_count) = (self.count as f64, other.count as f64);
+        let borrowed = other.variance_of_mean * (other_count / own_count - 1.0);
+        match borrowed > self.variance_of_mean {
+            true => (borrowed, other_count - 1.0),
+            false => (self.variance_of_mean, own_count - 1.0),
+        }
     }
 }
 
@@ -64,8 +89,10 @@ impl Summary {
 pub enum Verdict {
     /// The later is lower.
     Lower,
-    /// They cannot tell.
+    /// Any difference is within 5%.
     NoDifference,
+    /// They show no difference, but leave room for one of more than 5%.
+    Inconclusive,
     /// The later is higher.
     Higher,
 }
@@ -93,29 +120,35 @@ impl<'a> Pair<'a> {
         (reference.count > 1 && later.count > 1).then_some(Self { reference, later })
     }
 
+    fn uncertainties(&self) -> [(f64, f64); 2] {
+        [self.reference.uncertainty(self.later), self.later.uncertainty(self.reference)]
+    }
+
     /// The value that Student's t exceeds with probability `tail`, at Welch's degrees of freedom.
     fn critical(&self, tail: f64) -> f64 {
-        let both = [self.reference, self.later];
-        let total: f64 = both.iter().map(|sample| sample.variance_of_mean()).sum();
-        let part = |sample: &&Summary| {
-            (sample.variance_of_mean() / total).powi(2) / (sample.count - 1) as f64
-        };
+        let both = self.uncertainties();
+        let total = both[0].0 + both[1].0;
+        let part = |&(variance, freedom): &(f64, f64)| (variance / total).powi(2) / freedom;
         let freedom = 1.0 / both.iter().map(part).sum::<f64>();
         // Exact counts have no degrees of freedom, and need no margin.
         StudentsT::new(0.0, 1.0, freedom).map_or(0.0, |t| -t.inverse_cdf(tail))
     }
 
+    /// How far the later mean is above the reference changed by `percent`.
+    pub(crate) fn excess(&self, percent: f64) -> f64 {
+        let base = self.reference.mean;
+        let excess = self.later.mean - base - base.abs() * percent / 100.0;
+        // A change of exactly the limit must not be pushed over it by rounding.
+        if excess.abs() <= 4.0 * f64::EPSILON * base.abs() { 0.0 } else { excess }
+    }
+
     /// Whether the later mean is beyond the reference changed by `percent`, by Welch's test. Each
     /// of the two wrong verdicts has probability `tail`.
     pub(crate) fn against(&self, percent: f64, tail: f64) -> Verdict {
-        let (reference, later) = (self.reference, self.later);
-        let factor = 1.0 + percent / 100.0 * reference.mean.signum();
-        let variance = later.variance_of_mean() + factor.powi(2) * reference.variance_of_mean();
-        let allowed = reference.mean.abs() * percent / 100.0;
-        // A change of exactly the limit must not be pushed over it by rounding.
-        let rounding = 4.0 * f64::EPSILON * reference.mean.abs();
-        let margin = self.critical(tail) * variance.sqrt() + rounding;
-        match later.mean - reference.mean - allowed {
+        let [(of_reference, _), (of_later, _)] = self.uncertainties();
+        let factor = 1.0 + percent / 100.0 * self.reference.mean.signum();
+        let margin = self.critical(tail) * (of_later + factor.powi(2) * of_reference).sqrt();
+        match self.excess(percent) {
             excess if excess > margin => Verdict::Higher,
             excess if excess < -margin => Verdict::Lower,
             _ => Verdict::NoDifference,
@@ -125,8 +158,9 @@ impl<'a> Pair<'a> {
     /// The change, with Fieller's interval: every percentage that `against` would not reject.
     pub(crate) fn change(&self, tail: f64) -> Change {
         let (base, mean) = (self.reference.mean, self.later.mean);
-        let [of_base, of_mean] = [self.reference, self.later]
-            .map(|sample| self.critical(tail).powi(2) * sample.variance_of_mean());
+        let critical = self.critical(tail);
+        let [of_base, of_mean] =
+            self.uncertainties().map(|(variance, _)| critical.powi(2) * variance);
         let room = base.powi(2) - of_base;
         let interval = (room > 0.0).then(|| {
             let centre = (mean - base) * base.abs() + of_base * base.signum();
@@ -137,7 +171,13 @@ impl<'a> Pair<'a> {
         });
         let percent = if mean == base { 0.0 } else { 100.0 * (mean - base) / base.abs() };
         let percent = percent.is_finite().then_some(percent);
-        Change { percent, interval, verdict: self.against(0.0, tail) }
+        let is_exact = of_base + of_mean == 0.0;
+        let is_narrow = interval.is_some_and(|ends| ends.iter().all(|end| end.abs() <= NEGLIGIBLE));
+        let verdict = match self.against(0.0, tail) {
+            Verdict::NoDifference if !is_exact && !is_narrow => Verdict::Inconclusive,
+            verdict => verdict,
+        };
+        Change { percent, interval, verdict }
     }
 }
 

@@ -66,6 +66,32 @@ fn what_cannot_be_judged_never_passes() {
 }
 
 #[test]
+fn a_count_that_some_runs_lack_is_neither_averaged_nor_better() {
+    let mut record = record(&[("a", "x", 1000.0), ("b", "x", 10.0)]);
+    record.commands[1].runs = 5;
+    record.commands[1].series[0].missing = Some("the counters were dropped".to_owned());
+    let results = Comparison::new(&record, None).unwrap();
+    let (row, text) = (&results.entries()[1].rows[0], results.to_text(false));
+    assert!(row.summary.is_none() && row.change.is_none());
+    assert!(text.contains("in only 3 of 5 runs") && !text.contains("better"), "{text}");
+    assert!(passes(&record, None, "x=1%").is_err());
+}
+
+#[test]
+fn no_layout_has_a_control_character_of_a_name() {
+    let name = "x\x1b[2J\u{9b}\x7f\r";
+    let mut record = record(&[(name, name, 1.0), (name, name, 2.0)]);
+    record.machine.description = name.to_owned();
+    let results = Comparison::new(&record, None).unwrap();
+    let error = Record::read(name.as_ref()).unwrap_err().to_string();
+    let json = results.to_json();
+    assert_eq!(Record::from_json(&json).unwrap(), record);
+    for text in [results.to_text(false), results.to_markdown(), results.to_html(), json, error] {
+        assert!(text.chars().all(|letter| letter == '\n' || !letter.is_control()), "{text:?}");
+    }
+}
+
+#[test]
 fn a_yield_is_worse_when_it_falls() {
     let stored = Record::from_json(VERSION_1).unwrap();
     for (factor, expected) in [(0.9, false), (1.1, true)] {
@@ -98,6 +124,19 @@ fn version_1_opens_and_is_what_is_written() {
     assert_eq!(Record::from_json(&edited).unwrap(), stored);
     let exported = Comparison::new(&stored, None).unwrap().to_json();
     assert_eq!(Record::from_json(&exported).unwrap(), stored);
+}
+
+#[test]
+fn an_old_baseline_is_shown_whole_and_compared_by_the_runs_that_were_started_alike() {
+    let times = |values| Samples::new("a", vec![Series::new("duration_time", "ns", values)]);
+    let stored = Record::new(Host::default(), vec![times([[1000.0; 30], [800.0; 30]].concat())]);
+    let json = Record::new(Host::default(), vec![times(vec![1000.0; 60])]).to_json().unwrap();
+    let defined = json.replace(r#""unit""#, r#""definition":{"encoding":"duration_time"},"unit""#);
+    let current = Record::from_json(&defined).unwrap();
+    assert_eq!(passes(&current, Some(&stored), "duration_time=1%"), Ok(true));
+    let results = Comparison::new(&current, Some(&stored)).unwrap();
+    assert_eq!(results.entries()[0].rows[0].summary.unwrap().count, 60);
+    assert!(results.to_text(false).contains("from the first 30 runs of baseline"));
 }
 
 #[test]

@@ -54,7 +54,8 @@ const USUAL: World = World { runs: 20, rows: 12, noise: normal, shared: 0.7 };
 
 fn any_difference(results: &mut Comparison<'_>) -> bool {
     let rows = results.entries().iter().flat_map(|entry| &entry.rows);
-    rows.filter_map(|row| row.change).any(|change| change.verdict != Verdict::NoDifference)
+    rows.filter_map(|row| row.change)
+        .any(|change| matches!(change.verdict, Verdict::Lower | Verdict::Higher))
 }
 
 #[test]
@@ -94,9 +95,22 @@ fn the_intervals_hold_the_true_change_together() {
 fn a_limit_fails_what_is_beyond_it_and_rarely_what_is_not() {
     let fails = |results: &mut Comparison<'_>| {
         results.apply(&["0=2%".parse().unwrap()]).unwrap();
-        !results.is_within_limits()
+        results.exceeds_a_limit()
     };
     let world = World { rows: 1, ..USUAL };
     assert!(world.rate(&[1.0, 1.018], fails) <= 0.05);
-    assert!(world.rate(&[1.0, 1.05], fails) >= 0.95);
+    assert!(world.rate(&[1.0, 1.06], fails) >= 0.95);
+}
+
+#[test]
+fn a_wide_interval_is_inconclusive() {
+    let verdict = |values: [f64; 4]| {
+        let samples = Samples::new("", vec![Series::new("x", "", values.to_vec())]);
+        let record = Record::new(Host::default(), vec![samples; 2]);
+        Comparison::new(&record, None).unwrap().entries()[1].rows[0].change.unwrap().verdict
+    };
+    assert_eq!(verdict([99.0, 100.0, 100.0, 101.0]), Verdict::NoDifference);
+    assert_eq!(verdict([0.0; 4]), Verdict::NoDifference);
+    assert_eq!(verdict([80.0, 100.0, 100.0, 120.0]), Verdict::Inconclusive);
+    assert_eq!(verdict([0.0, 0.0, 0.0, 9.0]), Verdict::Inconclusive);
 }

@@ -89,9 +89,10 @@ impl Comparison<'_> {
         ]);
         if !self.checks.is_empty() {
             page.section("Limits", "");
-            page.list(self.checks.iter().map(|check| match check.exceeded {
-                true => ("bad", format!("Failed: {}", self.check_line(check))),
-                false => ("", format!("Passed: {}", self.check_line(check))),
+            page.list(self.checks.iter().map(|check| match (check.exceeded, check.cleared) {
+                (true, _) => ("bad", format!("Failed: {}", self.check_line(check))),
+                (false, false) => ("warn", format!("Unclear: {}", self.check_line(check))),
+                (false, true) => ("", format!("Passed: {}", self.check_line(check))),
             }));
         }
         // The changes are the answer, so the references come last.
@@ -120,9 +121,10 @@ impl Comparison<'_> {
     /// One histogram for each command that has the series of `model`, on one axis.
     fn distributions(&self, model: &Row<'_>) -> Option<Card> {
         let (name, unit) = (&model.series.name, &model.series.unit);
-        let is_same = |row: &&Row<'_>| row.series.name == *name && row.series.unit == *unit;
+        let is_same = |row: &&Row<'_>| row.series.name == *name;
         let lanes = self.entries.iter().enumerate().filter_map(|(index, entry)| {
-            let row = entry.rows.iter().find(is_same)?;
+            let is_comparable = !entry.is_stored || model.mismatch.is_none();
+            let row = entry.rows.iter().find(is_same).filter(|_| is_comparable)?;
             Some((index, &row.series.values, row.summary?))
         });
         let lanes: Vec<_> = lanes.collect();

@@ -2,6 +2,7 @@
 
 mod html;
 mod json;
+mod remarks;
 mod text;
 
 use pmu_report::{compact, four_digits};
@@ -61,6 +62,7 @@ impl Row<'_> {
             (Some(Verdict::Higher), _) => "higher",
             (Some(Verdict::Lower), _) => "lower",
             (Some(Verdict::NoDifference), _) => "no difference",
+            (Some(Verdict::Inconclusive), _) => "inconclusive",
         }
     }
 
@@ -121,44 +123,16 @@ impl Comparison<'_> {
 
     fn check_line(&self, check: &Check) -> String {
         let change = check.percent.map_or("from 0".to_owned(), percent);
-        let seems_beyond =
-            check.percent.is_none_or(|change| (change - check.limit) * check.limit.signum() > 1e-9);
-        let outcome = match (check.exceeded, seems_beyond) {
+        let outcome = match (check.exceeded, check.cleared) {
             (true, _) => "beyond",
-            (false, true) => "too noisy to tell from",
-            (false, false) => "within",
+            (false, false) => "too noisy to clear",
+            (false, true) => "within",
         };
         let title = self.title(check.entry).to_lowercase();
         format!(
             "{} of {title} changed {change}, {outcome} the limit of {:+}%",
             check.name, check.limit
         )
-    }
-
-    /// What a reader must know before trusting the tables.
-    fn remarks(&self) -> Vec<String> {
-        let mut remarks = Vec::new();
-        if let Some(baseline) =
-            self.baseline.filter(|baseline| baseline.machine != self.record.machine)
-        {
-            remarks.push(format!("the baseline is from {}", baseline.machine.description));
-        }
-        for (index, entry) in self.entries.iter().enumerate() {
-            let title = self.title(index).to_lowercase();
-            for Row { series, .. } in &entry.rows {
-                let name = &series.name;
-                remarks.extend(series.least_running.map(|least| {
-                    let least = (least * 10.0).floor() / 10.0;
-                    format!("~ {name} of {title} is an estimate: it had a counter for as little as {least}% of a run")
-                }));
-                let remark = series.missing.as_ref().map(|why| match series.values.len() {
-                    0 => format!("{name} has no value: {why}"),
-                    some => format!("{name} of {title} has a value in only {some} runs: {why}"),
-                });
-                remarks.extend(remark.filter(|remark| !remarks.contains(remark)));
-            }
-        }
-        remarks
     }
 }
 

@@ -9,6 +9,7 @@ use crate::Comparison;
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
 const WORSE: Style = AnsiColor::Red.on_default();
+const UNCLEAR: Style = AnsiColor::Yellow.on_default();
 const BETTER: Style = AnsiColor::Green.on_default();
 
 /// Text that Markdown shows as it is, in a table too.
@@ -61,7 +62,11 @@ impl Comparison<'_> {
             out.push('\n');
         }
         for check in &self.checks {
-            let mark = if check.exceeded { paint(WORSE, "FAIL") } else { paint(BETTER, "ok  ") };
+            let mark = match (check.exceeded, check.cleared) {
+                (true, _) => paint(WORSE, "FAIL"),
+                (false, false) => paint(UNCLEAR, "UNCLEAR"),
+                (false, true) => paint(BETTER, "ok  "),
+            };
             out += &format!("{mark} {}\n", printable(&self.check_line(check)));
         }
         out.extend(self.remarks().iter().map(|remark| format!("note: {}\n", printable(remark))));
@@ -72,7 +77,11 @@ impl Comparison<'_> {
     pub fn to_markdown(&self) -> String {
         let mut out = String::new();
         for check in &self.checks {
-            let mark = if check.exceeded { "**FAIL**" } else { "ok" };
+            let mark = match (check.exceeded, check.cleared) {
+                (true, _) => "**FAIL**",
+                (false, false) => "**UNCLEAR**",
+                (false, true) => "ok",
+            };
             out += &format!("- {mark}: {}\n", markdown(&self.check_line(check)));
         }
         out.extend((!self.checks.is_empty()).then_some('\n'));
