@@ -58,6 +58,7 @@ fn replace_files(folder: &Path, files: &BTreeMap<String, String>) -> Result<()> 
     for (path, text) in files {
         let path = folder.join(path);
         if !fs::read_to_string(&path).is_ok_and(|old| old == *text) {
+            path.parent().map(std::fs::create_dir_all).transpose()?;
             write_atomically(&path, text.as_bytes())?;
         }
     }
@@ -131,7 +132,9 @@ mod tests {
         ];
         let folder = tempfile::tempdir().unwrap();
         for old in ["common/bundles/os.json", "riscv/gone/events.json"] {
-            write_atomically(&folder.path().join(old), b"[]").unwrap();
+            let old = folder.path().join(old);
+            std::fs::create_dir_all(old.parent().unwrap()).unwrap();
+            write_atomically(&old, b"[]").unwrap();
         }
         replace_files(folder.path(), &facts(&Tree::from_files("", source)).unwrap()).unwrap();
 

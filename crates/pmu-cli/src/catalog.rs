@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
-use pmu_counters::Signals;
 use pmu_events::{Catalog, Catalogs, ErrorKind, Location, Model};
 use pmu_jevents::{Compiled, Mode, Progress, Tree};
 use pmu_sysfs::Machine;
 
 use crate::cli::Subcommand;
+use crate::destination::Destination;
 use crate::host::{self, Host};
 
 /// Import a kernel's event tables, with the vendors' descriptions and metrics
@@ -62,6 +62,7 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
         "there is no /usr/src/linux-source-*: install Debian's linux-source package, \
          or name a kernel tree or an archive of one",
     )?;
+    let is_named = output.is_some();
     let output = output.map_or_else(|| location().map(|place| place.path().to_owned()), Ok)?;
     ensure!(
         !is_same_file(&source, &output),
@@ -84,9 +85,14 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
         );
     }
 
-    // Dying in the middle of the write would leave its temporary file behind.
-    let signals = Signals::catch()?;
-    pmu_jevents::write_atomically(&output, &compiled.bytes)?;
+    // Only the folder of pmu-cli's own data is made. Another that is missing is more likely a slip.
+    if let Some(folder) = output.parent().filter(|_| !is_named) {
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("cannot create {}", folder.display()))?;
+    }
+    let destination = Destination::new(&output)?;
+    ensure!(!destination.is_stream(), "cannot write {}: not a regular file", output.display());
+    destination.write(&compiled.bytes)?;
     let mut notes = io::BufWriter::new(io::stderr());
     for problem in &compiled.skipped {
         writeln!(notes, "pmu-cli: skipped {problem}")?;
@@ -109,7 +115,7 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
     if !is_in_use {
         writeln!(out, "To use it, set PMU_CATALOG to that path")?;
     }
-    Ok(signals.pending().map_or(0, |signal| 128 + signal as u8))
+    Ok(0)
 }
 
 fn is_same_file(one: &Path, other: &Path) -> bool {

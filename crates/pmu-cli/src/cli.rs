@@ -1,6 +1,7 @@
 //! The subcommands.
 
 use std::ffi::{OsStr, OsString};
+use std::io::Write;
 
 use anyhow::Result;
 use clap::{ArgMatches, Args, FromArgMatches};
@@ -63,11 +64,18 @@ pub(crate) fn run(mut arguments: Vec<OsString>) -> Result<u8> {
     }
     let find = |name: &OsStr| SUBCOMMANDS.iter().find(|entry| name == entry.name);
     let named = arguments.get(1).and_then(|word| find(word));
+    let has_controls =
+        arguments.iter().any(|word| word.to_string_lossy().contains(char::is_control));
     let mut interface = interface(named.map(|entry| entry.name));
     let matches = match interface.try_get_matches_from_mut(arguments) {
         Ok(matches) => matches,
         Err(answer) => {
-            answer.print()?;
+            // clap repeats what was typed as it is.
+            match has_controls && answer.use_stderr() {
+                true => std::io::stderr()
+                    .write_all(pmu_report::printable_lines(&answer.to_string()).as_bytes())?,
+                false => answer.print()?,
+            }
             return Ok(if answer.use_stderr() { crate::FAILED } else { 0 });
         }
     };

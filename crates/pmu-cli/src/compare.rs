@@ -195,7 +195,8 @@ fn with_advice(error: Error) -> anyhow::Error {
 impl Flags {
     /// Runs every round, and returns the signal that cut them short, if one did.
     fn measure(&self, contest: &mut Contest<'_>, baseline: Option<&Record>) -> Result<Option<i32>> {
-        let signals = Signals::catch()?;
+        let signals = Signals::catch()?.adopt_orphans();
+        pmu_counters::raise_descriptor_limit();
         let bar = match self.runs.show_output {
             true => ProgressBar::hidden(),
             false => ProgressBar::new(PROGRESS_STEPS).with_finish(ProgressFinish::AndClear),

@@ -28,7 +28,9 @@ impl Destination {
         self.file.is_stream()
     }
 
-    pub(crate) fn write(&self, text: &str) -> Result<()> {
-        self.file.write(text).with_context(|| self.failure.clone())
+    pub(crate) fn write(&self, contents: impl AsRef<[u8]>) -> Result<()> {
+        // Dying in the middle would leave a temporary file behind. A stream may stall, and has none.
+        let _held_back = (!self.is_stream()).then(pmu_counters::Signals::catch).transpose()?;
+        self.file.write(contents).with_context(|| self.failure.clone())
     }
 }

@@ -48,7 +48,13 @@ impl Subcommand for Flags {
                 status = crate::FAILED;
                 match self.json {
                     true => writeln!(out, "{}", EncodedEvent::refusal_json(spec, &error)),
-                    false => out.flush().and_then(|()| writeln!(io::stderr(), "pmu-cli: {}", pmu_report::printable_lines(&error.to_string()))),
+                    false => out.flush().and_then(|()| {
+                        writeln!(
+                            io::stderr(),
+                            "pmu-cli: {}",
+                            pmu_report::printable_lines(&error.to_string())
+                        )
+                    }),
                 }
             }
         };

@@ -89,7 +89,7 @@ impl Subcommand for Flags {
         pmu_counters::raise_descriptor_limit();
         let mut exporter = self.exporter(&host, matches)?;
         let log = |notice| log(&signals, &notice);
-exporter.take_notices().into_iter().for_each(log);
+        exporter.take_notices().into_iter().for_each(log);
         ensure!(!exporter.counts_nothing(), "none of the events can be counted");
         if exporter.awaits_cgroups() {
             writeln!(io::stderr(), "note: no cgroup matches yet")?;

@@ -51,6 +51,7 @@ fn run(arguments: Vec<OsString>) -> u8 {
         return BROKEN_PIPE;
     }
     // If stderr is gone too, the status is all that is left to say it with.
-    let _ = writeln!(io::stderr(), "pmu-cli: {}", pmu_report::printable_lines(&format!("{error:#}")));
+    let _ =
+        writeln!(io::stderr(), "pmu-cli: {}", pmu_report::printable_lines(&format!("{error:#}")));
     status
 }

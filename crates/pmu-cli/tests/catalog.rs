@@ -233,6 +233,7 @@ const OTHER_TABLE: &str = r#"
     {"EventName": "UNC_M_CAS_COUNT.RD", "EventCode": "0x78", "Unit": "CHA"},
     {"EventName": "mem-stores", "EventCode": "0x79"},
     {"EventName": "ONLY.HERE", "EventCode": "0x7a"},
+    {"MetricName": "GFLOPs", "MetricExpr": "ONLY.HERE"},
     {"MetricName": "own", "MetricGroup": "Default;TopdownL1;TopdownL3",
      "MetricExpr": "BR_MISP_RETIRED.ALL_BRANCHES / ONLY.HERE"}"#;
 
@@ -244,7 +245,7 @@ fn an_older_table_only_adds() {
         OTHER_TABLE,
         "same encode br_misp_retired.all_branches unc_m_cas_count.rd mem-stores
          same stat --dry-run; same stat --dry-run --topdown; same stat --dry-run -M TopdownL1
-         pmu-cli stat --dry-run -M TopdownL3
+         same stat --dry-run -M gflops; pmu-cli stat --dry-run -M TopdownL3
          pmu-cli list br_misp_retired.all_branches; pmu-cli list --cpu sapphirerapids Missed",
     );
     assert!(said.contains("older than the built-in table"), "{said}");

@@ -104,7 +104,8 @@ impl Command {
 
     /// The name that the kernel will give the command.
     pub(crate) fn task_name(&self) -> String {
-        let file = self.arguments[0].as_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
+        let file =
+            self.arguments[0].as_bytes().rsplit(|&byte| byte == b'/').next().unwrap_or_default();
         String::from_utf8_lossy(&file[..file.len().min(15)]).into_owned()
     }
 
@@ -126,7 +127,7 @@ impl Command {
             socket,
             program,
             is_reaped: false,
-exit: None,
+            exit: None,
             family: Vec::new(),
             _launch: launch,
         }))
@@ -183,7 +184,10 @@ impl Child {
     fn reap(&mut self, block: bool) -> Result<Option<Exit>, Error> {
         // Its id may belong to another process by now.
         if self.is_reaped {
-            return self.exit.map(Some).ok_or(Error::Setup("waiting for the command has already failed"));
+            return self
+                .exit
+                .map(Some)
+                .ok_or(Error::Setup("waiting for the command has already failed"));
         }
         let reaped = reap(self.pid, block).inspect_err(|_| self.is_reaped = true);
         let Some((status, total)) = reaped.map_err(Error::during("wait for the command"))? else {
@@ -219,7 +223,8 @@ impl Child {
     /// Takes `orphans` and their descendants as the command's, and returns all that are new.
     pub(crate) fn find_family(&mut self, orphans: &[u32]) -> Vec<u32> {
         let known = std::mem::take(&mut self.family);
-        let roots = known.iter().chain(orphans).copied().chain((!self.is_reaped).then_some(self.pid));
+        let roots =
+            known.iter().chain(orphans).copied().chain((!self.is_reaped).then_some(self.pid));
         self.family = Machine::host().descendants(roots);
         self.family.iter().copied().filter(|pid| !known.contains(pid)).collect()
     }

@@ -27,7 +27,7 @@ impl<'m> Diagnosis<'m> {
         Self {
             kernel,
             machine,
-descriptors_needed: 0,
+            descriptors_needed: 0,
             paranoid: OnceCell::new(),
             privileges: OnceCell::new(),
             no_pmu: OnceCell::new(),
@@ -100,8 +100,12 @@ descriptors_needed: 0,
     /// Why even the least demanding event was refused.
     pub(crate) fn total_refusal(&self, errno: Errno) -> Missing {
         match errno {
-            Errno::ACCESS if self.paranoid() > 2 => Missing::Paranoid { level: self.paranoid(), needed: 2 },
-            Errno::ACCESS | Errno::PERM | Errno::NOSYS if self.privileges().seccomp => Missing::Seccomp,
+            Errno::ACCESS if self.paranoid() > 2 => {
+                Missing::Paranoid { level: self.paranoid(), needed: 2 }
+            }
+            Errno::ACCESS | Errno::PERM | Errno::NOSYS if self.privileges().seccomp => {
+                Missing::Seccomp
+            }
             Errno::ACCESS | Errno::PERM => Missing::Denied,
             Errno::NOSYS => Missing::NoSystemCall,
             _ => self.shortage(errno),
@@ -111,9 +115,10 @@ descriptors_needed: 0,
     /// The cause of a refusal that has nothing to do with the event.
     pub(crate) fn shortage(&self, errno: Errno) -> Missing {
         match errno {
-            Errno::MFILE | Errno::NFILE => {
-                Missing::TooFewDescriptors { limit: limits::descriptors(), needed: self.descriptors_needed }
-            }
+            Errno::MFILE | Errno::NFILE => Missing::TooFewDescriptors {
+                limit: limits::descriptors(),
+                needed: self.descriptors_needed,
+            },
             Errno::SRCH => Missing::TargetGone,
             _ => Missing::Os(errno.raw_os_error()),
         }

@@ -29,7 +29,9 @@ pub enum Error {
     #[error("there is no cgroup '{0}'")]
     NoSuchCgroup(String),
     /// The plan's formulas were made for other CPUs or tasks than the target.
-    #[error("the metrics were planned for the scope {planned:?}, and would be wrong for this target; set the request's scope to {needed:?}")]
+    #[error(
+        "the metrics were planned for the scope {planned:?}, and would be wrong for this target; set the request's scope to {needed:?}"
+    )]
     WrongScope {
         /// The scope of the request.
         planned: pmu_plan::Scope,

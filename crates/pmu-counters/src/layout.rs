@@ -74,7 +74,7 @@ impl Layout {
             plan,
             aggregation,
             names,
-explicit_units: Default::default(),
+            explicit_units: Default::default(),
             caveats,
             places,
             cells,

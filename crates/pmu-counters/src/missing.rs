@@ -30,7 +30,9 @@ pub enum Missing {
     Denied,
     #[error("the group is too large for the PMU's counters")]
     GroupTooLarge,
-    #[error("each counter needs a file descriptor, which takes a limit of about {needed}, not {limit}")]
+    #[error(
+        "each counter needs a file descriptor, which takes a limit of about {needed}, not {limit}"
+    )]
     TooFewDescriptors { limit: u64, needed: u64 },
     #[error("another user has the PMU to itself")]
     Busy,
@@ -60,7 +62,9 @@ pub enum Missing {
     NoCpu,
     #[error("the target had exited")]
     TargetGone,
-    #[error("the kernel dropped the counters when a set-user-ID, privileged or unreadable program was executed")]
+    #[error(
+        "the kernel dropped the counters when a set-user-ID, privileged or unreadable program was executed"
+    )]
     DroppedAtExec,
     #[error(transparent)]
     Incomplete(Shortfall),
@@ -100,7 +104,9 @@ pub enum Missing {
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each message documents its variant")]
 pub enum Shortfall {
-    #[error("threads kept starting while the counters were being attached, and some may not be counted")]
+    #[error(
+        "threads kept starting while the counters were being attached, and some may not be counted"
+    )]
     LateThreads,
     #[error("the command left processes running, and what they did after it exited is not counted")]
     Survivors,
@@ -166,7 +172,11 @@ impl Missing {
         !matches!(
             self,
             NoCpu
-                | TargetGone | DroppedAtExec | Incomplete(_) | Unmeasured | NoSuchCgroup
+                | TargetGone
+                | DroppedAtExec
+                | Incomplete(_)
+                | Unmeasured
+                | NoSuchCgroup
                 | Disabled
                 | Idle
                 | OtherCoreType
@@ -220,7 +230,9 @@ impl Missing {
             Self::TooFewDescriptors { .. } => {
                 "raise the limit (ulimit -n; past the hard limit, as root), or count fewer events"
             }
-            Self::DroppedAtExec => "run as the user that the program runs as, or count its CPUs with -a",
+            Self::DroppedAtExec => {
+                "run as the user that the program runs as, or count its CPUs with -a"
+            }
             Self::Incomplete(shortfall) => shortfall.cure(),
             Self::Busy => "stop the other profiler",
             Self::NoBreakpointSlot => "use fewer breakpoints; most CPUs have four",

@@ -107,7 +107,9 @@ pub(crate) fn open_counter(
     let read_as_group = read_as_group && leader.is_none();
     let open = Open { attr, site, cgroup, leader, start, inherit, read_as_group };
     // The kernel hands out the lowest free number, so a high one means that few are left.
-    Some(kernel.open(&open)?).filter(|fd| (fd.as_raw_fd() as u64) < at.descriptor_ceiling).ok_or(Errno::MFILE)
+    Some(kernel.open(&open)?)
+        .filter(|fd| (fd.as_raw_fd() as u64) < at.descriptor_ceiling)
+        .ok_or(Errno::MFILE)
 }
 
 pub(crate) fn apply_filter(
@@ -317,7 +319,9 @@ impl<'a> Negotiator<'a> {
                 }
                 Err(errno) if self.is_gone(errno, at.site) => return Ok(None),
                 // It opened elsewhere, so it is the cgroup that has gone.
-                Err(Errno::NOENT | Errno::BADF) if at.cgroup.is_some() => refused(id, Missing::CgroupUnusable),
+                Err(Errno::NOENT | Errno::BADF) if at.cgroup.is_some() => {
+                    refused(id, Missing::CgroupUnusable)
+                }
                 Err(errno) => refused(id, self.diagnosis.refusal(errno, event, &attr, at.site)),
             }
         }

@@ -6,8 +6,8 @@ use pmu_plan::{Attr, PmuInfo, Probe};
 use pmu_sysfs::Machine;
 use rustix::io::{Errno, Result};
 
-use crate::affinity::Pin;
 use crate::Missing;
+use crate::affinity::Pin;
 use crate::diagnose::Diagnosis;
 use crate::kernel::{Kernel, Open, Site, Start};
 use crate::sys::perf::Linux;

@@ -177,9 +177,8 @@ impl Readings {
         let layout = self.layout.clone();
         for (index, cell) in layout.metrics.iter().enumerate() {
             let metric = &layout.plan[cell.metric];
-            let residency =
-                if metric.core_type.is_some() { self.counts[cell.cell].residency } else { 1.0 };
-            let missing = self.gather(&metric.formula, &cell.inputs, residency);
+            let on_core_type = metric.core_type.is_some().then(|| self.counts[cell.cell]);
+            let missing = self.gather(&metric.formula, &cell.inputs, on_core_type);
             let result = metric
                 .formula
                 .program
@@ -191,7 +190,7 @@ impl Readings {
             // A threshold may do without some inputs: `false & unknown` is still false.
             let verdict =
                 metric.threshold.as_ref().filter(|_| value.is_ok()).and_then(|threshold| {
-                    self.gather(threshold, &cell.threshold_inputs, residency);
+                    self.gather(threshold, &cell.threshold_inputs, on_core_type);
                     let is_past =
                         threshold.program.evaluate(&self.inputs, &mut self.scratch)? != 0.0;
                     Some(if is_past { Verdict::Bad } else { Verdict::Good })
@@ -205,7 +204,7 @@ impl Readings {
         &mut self,
         formula: &Formula,
         operands: &[Range<usize>],
-        residency: f64,
+        on_core_type: Option<Count>,
     ) -> Option<Missing> {
         let (layout, mut missing) = (&*self.layout, None);
         self.inputs.clear();
@@ -221,9 +220,13 @@ impl Readings {
                     }
                     (InputKind::AggrNr, _) => count.counters.into(),
                     (InputKind::Count, Source::Tool(_)) => value / 1e9,
-                    // A core type's rate is over the time that the task spent on that type.
+                    // A core type's rate is over its own CPUs, or the time that the task spent on them.
                     (InputKind::Count, Source::Kernel(attr)) if Attr::is_clock(&attr) => {
-                        value * residency
+                        let share = |own: Count| {
+                            own.residency
+                                * (f64::from(own.counters) / f64::from(count.counters)).min(1.0)
+                        };
+                        value * on_core_type.map_or(1.0, share)
                     }
                     (InputKind::Count, _) => value,
                 })

@@ -81,11 +81,16 @@ impl Repeats {
     /// Takes another run of the same counters.
     pub fn add(&mut self, run: &Readings) {
         self.elapsed.add(run.elapsed.as_secs_f64());
-        if !Arc::ptr_eq(&run.layout.plan, &self.last.layout.plan) && run.layout.names != self.last.layout.names || run.layout.cells != self.last.layout.cells {
+        if !Arc::ptr_eq(&run.layout.plan, &self.last.layout.plan)
+            && run.layout.names != self.last.layout.names
+            || run.layout.cells != self.last.layout.cells
+        {
             return self.tallies.iter_mut().for_each(|tally| tally.flaw = Some(Missing::NotInBoth));
         }
         // Caveats only ever grow.
-        if Arc::ptr_eq(&run.layout.plan, &self.last.layout.plan) { self.last.layout = run.layout.clone(); }
+        if Arc::ptr_eq(&run.layout.plan, &self.last.layout.plan) {
+            self.last.layout = run.layout.clone();
+        }
         for ((tally, last), count) in
             self.tallies.iter_mut().zip(&mut self.last.counts).zip(&run.counts)
         {
@@ -94,8 +99,8 @@ impl Repeats {
                 // Nothing happened there in this run, which the mean must know.
                 Err(Missing::Idle | Missing::OtherCoreType) => tally.value.add(0.0),
                 // Whose turn it is has nothing to do with the count.
- Err(Missing::NeverScheduled { .. }) => {}
-Err(why) => tally.flaw = Some(why),
+                Err(Missing::NeverScheduled { .. }) => {}
+                Err(why) => tally.flaw = Some(why),
             }
             tally.enabled += u128::from(count.enabled);
             tally.running += u128::from(count.running);

@@ -70,16 +70,26 @@ impl Target {
     /// The listed ids that are not running. It fails if none of them exists.
     pub(crate) fn absent(&self, machine: &Machine) -> Result<Vec<u32>, Error> {
         let (Self::Processes(ids) | Self::Threads(ids)) = self else { return Ok(Vec::new()) };
-        let absent: Vec<_> = ids.iter().copied().filter(|&id| !self.is_alive(machine, id)).collect();
+        let absent: Vec<_> =
+            ids.iter().copied().filter(|&id| !self.is_alive(machine, id)).collect();
         match absent.first() {
-            Some(&id) if absent.len() == ids.len() && absent.iter().all(|&id| machine.thread_name(id).is_none()) => Err(Error::NoSuchTask(id)),
+            Some(&id)
+                if absent.len() == ids.len()
+                    && absent.iter().all(|&id| machine.thread_name(id).is_none()) =>
+            {
+                Err(Error::NoSuchTask(id))
+            }
             _ => Ok(absent),
         }
     }
 
     /// Whether one of the listed ids is running.
     pub(crate) fn is_alive(&self, machine: &Machine, id: u32) -> bool {
-        if matches!(self, Self::Processes(_)) { machine.is_process_alive(id) } else { machine.is_alive(id) }
+        if matches!(self, Self::Processes(_)) {
+            machine.is_process_alive(id)
+        } else {
+            machine.is_alive(id)
+        }
     }
 }
 
@@ -163,7 +173,7 @@ pub(crate) struct Sites<'m> {
 
 impl<'m> Sites<'m> {
     pub(crate) fn new(machine: &'m Machine, setup: &Setup) -> Result<Self, Error> {
- let target = &setup.target;
+        let target = &setup.target;
         let cpus = match target {
             Target::Cpus(None) => Some(machine.online_cpus()?.clone()),
             Target::Cpus(Some(listed)) => {
@@ -184,7 +194,7 @@ impl<'m> Sites<'m> {
             machine,
             tasks: target.tasks(machine)?,
             cpus,
-companion: setup.companion.clone(),
+            companion: setup.companion.clone(),
             is_whole_machine,
             known: FxHashMap::default(),
         })

@@ -8,6 +8,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let events = std::env::args().nth(1).ok_or("usage: serve EVENTS")?;
     let (machine, catalogs) = (pmu_sysfs::Machine::host(), pmu_events::Catalogs::builtin());
     let plan = Planner::new(&machine, &catalogs).plan(&Request::events(&events))?;
+    pmu_counters::raise_descriptor_limit();
     let mut exporter = Exporter::new(&machine, plan, Setup::new(Target::Cpus(None)))?;
 
     let server = Server::bind(([127, 0, 0, 1], 0).into())?;

@@ -69,7 +69,9 @@ impl fmt::Display for Notice {
         match self {
             Self::Missing(events, why) => write!(f, "{}: {why}", events.join(", ").escape_debug()),
             Self::Caveat(caveat) => caveat.fmt(f),
-            Self::Retrying(failure) => write!(f, "{}; this will be tried again", failure.escape_debug()),
+            Self::Retrying(failure) => {
+                write!(f, "{}; this will be tried again", failure.escape_debug())
+            }
         }
     }
 }

@@ -140,7 +140,9 @@ impl<'m> Exporter<'m> {
         let mut present = BTreeMap::new();
         for name in cgroups.select(list)? {
             match cgroups.open(&name) {
-                Ok(Some(folder)) => present.extend(rustix::fs::fstat(folder).map(|status| (name, status.st_ino))),
+                Ok(Some(folder)) => {
+                    present.extend(rustix::fs::fstat(folder).map(|status| (name, status.st_ino)))
+                }
                 Ok(None) => self.notices.add(Notice::Missing(vec![name], Missing::NoSuchCgroup)),
                 // It may well be there, so its counters stay.
                 Err(error) => {

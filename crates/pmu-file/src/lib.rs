@@ -29,3 +29,14 @@ pub fn open_stream(path: &Path, append: bool) -> io::Result<File> {
         }
     }
 }
+
+/// Replaces the file at `path` with `contents`, as [`Destination`] does.
+///
+/// Readers see the old file or the new one, never a part, and those that have the old one mapped keep it.
+///
+/// # Errors
+///
+/// As for [`Destination::new`] and [`Destination::write`].
+pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
+    Destination::new(path)?.write(contents)
+}

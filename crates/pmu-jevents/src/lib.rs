@@ -11,14 +11,13 @@ mod folder;
 pub mod limits;
 mod mapfile;
 mod metric;
-mod output;
 mod pattern;
 mod tree;
 
 pub use compile::{Compiled, Mode, compile};
 pub use error::{Error, Problem};
 pub use folder::find_kernel_source;
-pub use output::write_atomically;
+pub use pmu_file::write_atomically;
 pub use tree::Tree;
 
 /// How far the work has come. It is reported often, so a callback should be quick.

@@ -198,3 +198,20 @@ fn rocket_lake_reads_memory_traffic_from_its_imc() {
         [(99, 1), (99, 2)]
     );
 }
+
+#[test]
+fn names_stay_as_typed_when_each_pmu_is_shown_and_there_is_only_the_core() {
+    let (machine, mut request) =
+        (Fixture::with("skylakex", &[]), Request::events("r1a8,l2_rqsts.miss"));
+    request.merge = pmu_plan::Merge::Nothing;
+    assert_eq!(rows(&machine.plan(&request)), "r1a8 l2_rqsts.miss");
+    request.events.push("cs".into());
+    assert_eq!(rows(&machine.plan(&request)), "cpu/r1a8/ cpu/l2_rqsts.miss/ cs");
+}
+
+#[test]
+fn a_plan_knows_whether_it_depends_on_its_scope() {
+    let machine = Fixture::with("skylakex", &[]);
+    assert_eq!(machine.plan(&Request::bundle("topdown")).required_scope(), Some(&Scope::Tasks));
+    assert_eq!(machine.plan(&Request::bundle("os")).required_scope(), None);
+}

@@ -120,7 +120,11 @@ impl CheckupView<'_> {
         let descriptors = match events {
             64.. => Finding::fact("descriptors", detail),
             _ => Finding {
-                cure: Missing::TooFewDescriptors { limit: *hard, needed: 64 * self.0.machine.cpus as u64 }.cure(),
+                cure: Missing::TooFewDescriptors {
+                    limit: *hard,
+                    needed: 64 * self.0.machine.cpus as u64,
+                }
+                .cure(),
                 ..Finding::new("descriptors", Status::Limited, detail)
             },
         };

@@ -4,7 +4,9 @@
 pub(crate) fn json(text: &str) -> String {
     let quoted = serde_json::Value::from(text).to_string();
     // JSON allows the controls from 0x7f on, but a terminal would obey them.
-    let escaped = |letter: char| if letter.is_control() { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() };
+    let escaped = |letter: char| {
+        if letter.is_control() { format!("\\u{:04x}", u32::from(letter)) } else { letter.into() }
+    };
     if quoted.contains(char::is_control) { quoted.chars().map(escaped).collect() } else { quoted }
 }
 
@@ -34,7 +36,11 @@ pub fn printable_lines(text: &str) -> String {
 fn except(text: &str, allowed: &[char]) -> String {
     let mut safe = String::with_capacity(text.len());
     for letter in text.chars() {
-        if letter.is_control() && !allowed.contains(&letter) { safe.extend(letter.escape_default()) } else { safe.push(letter) }
+        if letter.is_control() && !allowed.contains(&letter) {
+            safe.extend(letter.escape_default())
+        } else {
+            safe.push(letter)
+        }
     }
     safe
 }

@@ -60,7 +60,11 @@ impl fmt::Display for EncodedEvent<'_> {
         if event.scale != 1.0 {
             write!(f, " scale={:e}", event.scale)?;
         }
-        if event.unit.is_empty() { Ok(()) } else { write!(f, " unit={}", escape::terminal(&event.unit)) }
+        if event.unit.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " unit={}", escape::terminal(&event.unit))
+        }
     }
 }
 
@@ -111,7 +115,9 @@ impl fmt::Display for PlanView<'_> {
                     writeln!(
                         f,
                         "  {:<32} from {}, because {}",
-                        escape::terminal(&dropped.event), escape::terminal(&metric.name), escape::terminal(&dropped.reason.to_string())
+                        escape::terminal(&dropped.event),
+                        escape::terminal(&metric.name),
+                        escape::terminal(&dropped.reason.to_string())
                     )?;
                 }
             }

@@ -55,3 +55,14 @@ fn an_interval_allocates_nothing() {
         assert!(ALLOCATIONS.get() - before <= 4, "{} allocations", ALLOCATIONS.get() - before);
     }
 }
+
+#[test]
+fn one_printer_takes_readings_of_any_shape() {
+    let mut printer = Printer::new(Style::new(Layout::Csv(",".into())), Subject::Machine);
+    for (events, lines) in
+        [("duration_time", 1), ("duration_time,num_cpus,user_time", 3), ("num_cpus", 1)]
+    {
+        let readings = pmu_counters::Meter::events(events).unwrap().overhead().unwrap().readings();
+        assert_eq!(printer.run(&readings).lines().count(), lines);
+    }
+}

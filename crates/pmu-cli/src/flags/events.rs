@@ -58,7 +58,8 @@ impl EventFlags {
     /// The request, as far as these flags decide it.
     pub(crate) fn request(&self, matches: &ArgMatches) -> Result<Request> {
         let mut request = Request::default();
-        request.events = self.event.iter().map(|list| list.trim_end().trim_end_matches(',').into()).collect();
+        request.events =
+            self.event.iter().map(|list| list.trim_end().trim_end_matches(',').into()).collect();
         for (list, filter) in after_events(matches, "filter", &self.filter) {
             request.events[list.context("--filter must follow the -e that it is for")?]
                 .filters
@@ -109,7 +110,8 @@ impl EventFlags {
 
 /// Names without the blanks, line breaks and last comma that a shell pipeline leaves around them.
 fn names(list: &[String]) -> Vec<String> {
-    let names: Vec<_> = list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect();
+    let names: Vec<_> =
+        list.iter().flat_map(|item| item.split_whitespace()).map(str::to_owned).collect();
     // An empty list is more likely a mistake than a wish for the default events.
     if names.is_empty() { list.to_vec() } else { names }
 }

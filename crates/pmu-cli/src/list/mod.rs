@@ -178,11 +178,14 @@ impl Subcommand for Flags {
             self.write(&view, &listing, io::stdout().lock())?;
         }
         if is_text || io::stderr().is_terminal() {
-            let is_this_machine = self.cpu.is_none() && host.machine.sysfs_path() == Path::new("/sys");
-            let obstacle = is_this_machine.then(|| Trial.obstacle(&host.machine)).flatten().map(|why| {
-                let cure = why.cure().map(|cure| format!("\n  cure: {cure}")).unwrap_or_default();
-                format!("none of these can be counted here: {why}{cure}")
-            });
+            let is_this_machine =
+                self.cpu.is_none() && host.machine.sysfs_path() == Path::new("/sys");
+            let obstacle =
+                is_this_machine.then(|| Trial.obstacle(&host.machine)).flatten().map(|why| {
+                    let cure =
+                        why.cure().map(|cure| format!("\n  cure: {cure}")).unwrap_or_default();
+                    format!("none of these can be counted here: {why}{cure}")
+                });
             for note in self.notes(&listing).iter().chain(&obstacle) {
                 writeln!(io::stderr(), "note: {}", pmu_report::printable_lines(note))?;
             }

@@ -219,7 +219,9 @@ struct Ids(Vec<u32>);
 
 /// A list of ids as people type it, or as `pidof`, `pgrep` and `tr` print it.
 fn ids(text: &str) -> Result<Ids, String> {
-    let words = text.split(|letter: char| letter == ',' || letter.is_whitespace()).filter(|word| !word.is_empty());
+    let words = text
+        .split(|letter: char| letter == ',' || letter.is_whitespace())
+        .filter(|word| !word.is_empty());
     let id = |word: &str| match word.parse::<i32>() {
         Ok(id @ 1..) => Ok(id.cast_unsigned()),
         _ => Err(format!("'{word}' is not the id of a process or thread")),
@@ -247,9 +249,16 @@ impl TimeFlags {
 impl Flags {
     /// Checks what clap cannot. `after_dashes` says whether the command follows `--`.
     pub(super) fn validate(&self, after_dashes: bool) -> Result<()> {
-        let Refused { iostat, record_tpebs, bpf_counters, bpf_prog, group, pfm_events } = &self.refused;
-        ensure!(!group, "perf no longer has -g and --group; put the events in braces: -e '{{cycles,instructions}}'");
-        ensure!(pfm_events.is_none(), "--pfm-events is not supported; use -e with the vendor's name from `pmu-cli list`, which has . where libpfm4 has :");
+        let Refused { iostat, record_tpebs, bpf_counters, bpf_prog, group, pfm_events } =
+            &self.refused;
+        ensure!(
+            !group,
+            "perf no longer has -g and --group; put the events in braces: -e '{{cycles,instructions}}'"
+        );
+        ensure!(
+            pfm_events.is_none(),
+            "--pfm-events is not supported; use -e with the vendor's name from `pmu-cli list`, which has . where libpfm4 has :"
+        );
         let is_first = |word: &str| {
             !after_dashes && self.command.words.first().is_some_and(|first| first == word)
         };

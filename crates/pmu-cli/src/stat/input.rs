@@ -14,7 +14,9 @@ use rustix::io::ioctl_fionread;
 pub(super) enum Input {
     /// There is one run, or nothing to keep.
     Unchanged,
-    File { start: u64 },
+    File {
+        start: u64,
+    },
     Pipe {
         /// How many bytes it held before the first run.
         waiting: u64,
@@ -44,7 +46,8 @@ impl Input {
         let kind = is_repeated.then(|| fstat(stdin()).ok()).flatten();
         match kind.map(|status| FileType::from_raw_mode(status.st_mode)) {
             Some(FileType::RegularFile | FileType::BlockDevice) => {
-                seek(stdin(), SeekFrom::Current(0)).map_or(Self::Unchanged, |start| Self::File { start })
+                seek(stdin(), SeekFrom::Current(0))
+                    .map_or(Self::Unchanged, |start| Self::File { start })
             }
             Some(FileType::Fifo | FileType::Socket) => Self::Pipe {
                 watch: (!is_closed()).then(|| watch_reads().ok()).flatten(),
@@ -66,7 +69,9 @@ impl Input {
                 if let Some((watcher, watch)) = watch {
                     let mut events = [MaybeUninit::uninit(); 256];
                     let mut reader = inotify::Reader::new(&*watcher, &mut events);
-                    was_read |= reader.next().is_ok_and(|event| event.events().contains(inotify::ReadFlags::ACCESS));
+                    was_read |= reader
+                        .next()
+                        .is_ok_and(|event| event.events().contains(inotify::ReadFlags::ACCESS));
                     // The first run tells enough, and closing a watcher that still has a watch is slow.
                     let _ = inotify::remove_watch(&*watcher, *watch);
                 }

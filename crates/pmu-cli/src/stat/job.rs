@@ -35,7 +35,9 @@ impl Flags {
 
     /// Whether the target is every thread, each with counters of its own, rather than every CPU.
     fn counts_all_threads(&self) -> bool {
-        let is_machine_wide = self.target.all_cpus || self.places.cpu.as_deref() == Some("all") || self.command.words.is_empty();
+        let is_machine_wide = self.target.all_cpus
+            || self.places.cpu.as_deref() == Some("all")
+            || self.command.words.is_empty();
         self.target.per_thread && is_machine_wide && self.places.aggregation() != Aggregation::Cpu
     }
 

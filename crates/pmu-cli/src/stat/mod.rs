@@ -11,7 +11,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::ArgMatches;
-use pmu_counters::{Command, FreezeOnSmi, Observer, Session, Signals, Target, raise_descriptor_limit};
+use pmu_counters::{
+    Command, FreezeOnSmi, Observer, Session, Signals, Target, raise_descriptor_limit,
+};
 use pmu_report::PlanView;
 use pmu_sysfs::CpuSet;
 
@@ -50,8 +52,7 @@ impl Subcommand for Flags {
             let online = host.machine.online_cpus()?;
             let offline: CpuSet = listed.iter().filter(|&cpu| !online.contains(cpu)).collect();
             if !offline.is_empty() && offline != *listed {
-                output
-                    .warn(&format!("note: these CPUs are not online: {offline}"));
+                output.warn(&format!("note: these CPUs are not online: {offline}"));
             }
         }
         if self.output.verbose > 1 {
@@ -64,7 +65,7 @@ impl Subcommand for Flags {
             ));
         }
         let passes = plan.passes() as u64;
-        let _restored_at_the_end =
+        let freeze_on_smi =
             self.presets.smi_cost.then(|| FreezeOnSmi::enable(&host.machine)).transpose()?;
         let mut session = Session::new(&host.machine, Arc::new(plan), setup);
         session.command = (!self.command.words.is_empty())
@@ -73,11 +74,23 @@ impl Subcommand for Flags {
             .map(Command::inherit_sigpipe);
         (session.timing, session.control, session.quick_start) = (self.timing(), control, true);
         let input = Input::new(self.time.runs() != 1 || passes > 1, passes > 1);
-        let status = Runs::new(&self, &host.machine, &signals, &mut output, input).all(&mut session, passes);
+        let status =
+            Runs::new(&self, &host.machine, &signals, &mut output, input).all(&mut session, passes);
+        let (page, stop_request) = (
+            output.finish(!status.as_ref().is_err_and(|error| error.is::<io::Error>())),
+            signals.stop_request(),
+        );
+        drop(freeze_on_smi);
+        drop(signals);
         // The page is written even if the printed results could not be.
-        let page = output.finish(&host.machine);
-        let has_stalled = |error: &anyhow::Error| error.downcast_ref::<io::Error>().is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut);
-        match (status, signals.stop_request()) {
+        let page =
+            page.map_or(Ok(()), |(page, file)| file.write(page.to_html(&host.machine.identity())));
+        let has_stalled = |error: &anyhow::Error| {
+            error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|cause| cause.kind() == io::ErrorKind::TimedOut)
+        };
+        match (status, stop_request) {
             (Err(error), Some(signal)) if has_stalled(&error) => Ok(128 + signal as u8),
             (status, _) => page.and(status),
         }

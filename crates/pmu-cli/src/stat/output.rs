@@ -10,7 +10,6 @@ use anyhow::{Context, Result};
 use pmu_counters::{Observer, Outcome, Readings, Repeats, Signals, duplicate_inherited};
 use pmu_report::html::StatPage;
 use pmu_report::{Layout, Notes, Printer, Style, Subject, printable_lines};
-use pmu_sysfs::Machine;
 
 use super::Flags;
 use crate::destination::Destination;
@@ -42,14 +41,24 @@ pub(super) fn log_descriptor(flags: &Flags) -> Result<Option<File>> {
 /// Where the results go, unless that is stderr. Opening a FIFO waits, so signals must still work.
 pub(super) fn open_file(flags: &Flags, log: Option<File>) -> Result<Option<File>> {
     let own = &flags.output;
-    let Some(path) = own.output.as_ref().filter(|path| path.as_os_str() != "-" && !own.quiet) else { return Ok(log) };
-    let start = if own.json_output { String::new() } else { format!("# started on {}\n", sys::now()) };
-    let opened = pmu_file::open_stream(path, own.append).and_then(|mut file| file.write_all(start.as_bytes()).map(|()| file));
+    let Some(path) = own.output.as_ref().filter(|path| path.as_os_str() != "-" && !own.quiet)
+    else {
+        return Ok(log);
+    };
+    let start =
+        if own.json_output { String::new() } else { format!("# started on {}\n", sys::now()) };
+    let opened = pmu_file::open_stream(path, own.append)
+        .and_then(|mut file| file.write_all(start.as_bytes()).map(|()| file));
     opened.map(Some).with_context(|| format!("cannot write {}", path.display()))
 }
 
 impl<'s> Output<'s> {
-    pub(super) fn new(flags: &Flags, file: Option<File>, subject: Subject, signals: &'s Signals) -> Result<Self> {
+    pub(super) fn new(
+        flags: &Flags,
+        file: Option<File>,
+        subject: Subject,
+        signals: &'s Signals,
+    ) -> Result<Self> {
         let own = &flags.output;
         let html = own.html.as_deref().map(Destination::new).transpose()?;
         let mut style = Style::new(match own.field_separator.as_deref() {
@@ -77,7 +86,9 @@ impl<'s> Output<'s> {
                 || io::stderr().is_terminal()
                 || file.as_ref().is_some_and(is_apart_from_stderr));
         Ok(Self {
-signals, is_text, has_results: false,
+            signals,
+            is_text,
+            has_results: false,
             file,
             page: html
                 .map(|file| (StatPage::new(subject.clone()).during(command_line(flags)), file)),
@@ -112,7 +123,11 @@ signals, is_text, has_results: false,
     fn print(&mut self, text: impl FnOnce(&mut Printer) -> &str) -> io::Result<()> {
         let stderr = io::stderr();
         let to = self.file.as_ref().map_or(stderr.as_fd(), AsFd::as_fd);
-        if self.is_quiet { Ok(()) } else { self.signals.write_all(to, text(&mut self.printer).as_bytes()) }
+        if self.is_quiet {
+            Ok(())
+        } else {
+            self.signals.write_all(to, text(&mut self.printer).as_bytes())
+        }
     }
 
     pub(super) fn run(&mut self, readings: &Readings) -> Result<()> {
@@ -127,9 +142,11 @@ signals, is_text, has_results: false,
 
     /// The page has the totals even when only intervals are printed.
     pub(super) fn keep_run(&mut self, outcome: &Outcome<'_>) {
-        if let Some((page, _)) = self.page.as_mut().filter(|_| outcome.is_complete || outcome.interrupted.is_some()) {
+        if let Some((page, _)) =
+            self.page.as_mut().filter(|_| outcome.is_complete || outcome.interrupted.is_some())
+        {
             page.run(outcome.readings);
- self.has_results = true;
+            self.has_results = true;
         }
     }
 
@@ -146,11 +163,12 @@ signals, is_text, has_results: false,
         }
     }
 
-    pub(super) fn finish(mut self, machine: &Machine) -> Result<()> {
-        if !self.notes.is_empty() {
+    /// Prints the notes on what has been printed, and returns the page that is still to be written.
+    pub(super) fn finish(mut self, has_printed: bool) -> Option<(StatPage, Destination)> {
+        if has_printed && !self.notes.is_empty() {
             self.announce(self.notes.to_string().trim_end());
         }
-        self.page.filter(|_| self.has_results).map_or(Ok(()), |(page, file)| file.write(&page.to_html(&machine.identity())))
+        self.page.filter(|_| self.has_results)
     }
 }
 
@@ -175,7 +193,8 @@ impl Observer for Output<'_> {
     fn announce(&mut self, message: &str) {
         if !self.is_quiet {
             // Remarks are not worth ending a measurement for.
-            let _ = self.signals.write_all(io::stderr(), (printable_lines(message) + "\n").as_bytes());
+            let _ =
+                self.signals.write_all(io::stderr(), (printable_lines(message) + "\n").as_bytes());
         }
     }
 }

@@ -57,7 +57,10 @@ impl<'a, 's> Runs<'a, 's> {
             output,
             status: 0,
             is_cut_short: false,
-input, by_status: BTreeMap::new(), completed: 0, run_status: 0,
+            input,
+            by_status: BTreeMap::new(),
+            completed: 0,
+            run_status: 0,
             likeness: Likeness::default(),
         }
     }
@@ -72,7 +75,8 @@ input, by_status: BTreeMap::new(), completed: 0, run_status: 0,
             shows_progress.then(|| ProgressBar::new(wanted).with_finish(ProgressFinish::AndClear));
         let (mut made, mut result) = (0, Ok(()));
         while result.is_ok() && !self.is_cut_short && (wanted == 0 || made < wanted) {
-            result = if made > 0 { self.input.rewind() } else { Ok(()) }.and_then(|()| self.one(session, prints_whole));
+            result = if made > 0 { self.input.rewind() } else { Ok(()) }
+                .and_then(|()| self.one(session, prints_whole));
             made += 1;
             progress.iter().for_each(|progress| progress.inc(1));
             if made != wanted {
@@ -83,7 +87,9 @@ input, by_status: BTreeMap::new(), completed: 0, run_status: 0,
         if let Some(difference) = self.likeness.difference().filter(|_| passes > 1) {
             self.output.warn(&format!("note: the runs were not alike, so counts from different runs may not fit together: {difference}"));
         }
-        let usual = self.by_status.iter().max_by_key(|&(&status, own)| (status == 0, own.repeats.elapsed().count(), std::cmp::Reverse(own.first)));
+        let usual = self.by_status.iter().max_by_key(|&(&status, own)| {
+            (status == 0, own.repeats.elapsed().count(), std::cmp::Reverse(own.first))
+        });
         // The runs that were made are printed even if a later one failed.
         if let Some((&usual, Outcomes { repeats, times, .. })) = usual {
             self.output.keep_repeats(Some(repeats));
@@ -96,7 +102,9 @@ input, by_status: BTreeMap::new(), completed: 0, run_status: 0,
                     more => format!("run {} and {more} more", own.first),
                 };
                 if status != usual {
-                    self.output.warn(&format!("note: the mean leaves out {which}, which failed with status {status}"));
+                    self.output.warn(&format!(
+                        "note: the mean leaves out {which}, which failed with status {status}"
+                    ));
                 } else if status != 0 {
                     self.output.warn(&format!("note: no run succeeded; the mean is of {which}, which failed with status {status}"));
                 }
@@ -119,7 +127,9 @@ input, by_status: BTreeMap::new(), completed: 0, run_status: 0,
             Some(exit) => {
                 self.fail_with(exit.code());
                 self.likeness.add(&exit);
-if self.run_status == 0 { self.run_status = exit.code(); }
+                if self.run_status == 0 {
+                    self.run_status = exit.code();
+                }
                 self.is_cut_short = outcome.interrupted.is_some()
                     || exit.status.signal().is_some() && time.timeout.is_none();
             }
@@ -144,10 +154,17 @@ if self.run_status == 0 { self.run_status = exit.code(); }
     fn add_run(&mut self, status: u8, readings: &Readings) {
         // A part of a run would drag down the mean of the whole ones.
         if self.is_cut_short && self.completed > 1 {
-            return self.output.warn(&format!("note: the mean leaves out run {}, which was cut short", self.completed));
+            return self.output.warn(&format!(
+                "note: the mean leaves out run {}, which was cut short",
+                self.completed
+            ));
         }
         let outcomes = self.by_status.entry(status).and_modify(|own| own.repeats.add(readings));
-        let outcomes = outcomes.or_insert_with(|| Outcomes { repeats: Repeats::new(readings), times: Vec::new(), first: self.completed });
+        let outcomes = outcomes.or_insert_with(|| Outcomes {
+            repeats: Repeats::new(readings),
+            times: Vec::new(),
+            first: self.completed,
+        });
         outcomes.times.extend(self.flags.output.table.then_some(readings.elapsed()));
     }
 

@@ -84,12 +84,7 @@ fn too_few_descriptors_raise_the_soft_limit_and_then_say_so() {
     let raised = shell(&format!("ulimit -Sn 40; pmu-cli stat -r 2 -e {events} sh -c 'ulimit -Sn'"));
     assert_eq!((raised.stdout.as_str(), raised.stderr.contains("<not")), ("40\n40\n", false));
     let refused = shell(&format!("ulimit -n 40; pmu-cli stat -e {events} true"));
-    assert_eq!(
-        refused.stderr.matches("the limit of 40 was reached").count(),
-        1,
-        "{}",
-        refused.stderr
-    );
+    assert_eq!(refused.stderr.matches(", not 40").count(), 1, "{}", refused.stderr);
     assert_eq!(refused.status, 0);
 }
 

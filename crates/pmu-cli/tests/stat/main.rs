@@ -6,7 +6,10 @@ mod common;
 mod command;
 mod counts;
 mod drop_in;
+mod habits;
+mod incomplete;
 mod layouts;
+mod safety;
 mod targets;
 mod time;
 

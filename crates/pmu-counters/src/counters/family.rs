@@ -74,13 +74,16 @@ impl Family {
 
     /// Running processes and, `with_children`, those that they start from now on.
     pub(super) fn of_processes(machine: &Machine, ids: &[u32], with_children: bool) -> Self {
-        let all = if with_children { machine.descendants(ids.iter().copied()) } else { ids.to_vec() };
+        let all =
+            if with_children { machine.descendants(ids.iter().copied()) } else { ids.to_vec() };
         let member = |status: TaskStatus| {
-            let mut member = Member { id: status.id, is_counted: ids.contains(&status.id), ..Member::default() };
+            let mut member =
+                Member { id: status.id, is_counted: ids.contains(&status.id), ..Member::default() };
             member.update(&status, with_children);
             member
         };
-        let mut members: Vec<_> = all.into_iter().filter_map(|id| machine.process_status(id)).map(member).collect();
+        let mut members: Vec<_> =
+            all.into_iter().filter_map(|id| machine.process_status(id)).map(member).collect();
         members.sort_by_key(|member| (member.started, member.id));
         members.dedup_by_key(|member| member.id);
         Self { members, with_children, ..Self::default() }
@@ -93,20 +96,26 @@ impl Family {
     /// Looks at the known members. `reaped` is one that this process has just waited for.
     pub(super) fn refresh(&mut self, machine: &Machine, reaped: Option<(u32, Usage)>) {
         let status_of = |member: &Member| {
-            let status = reaped.is_none_or(|(id, _)| id != member.id).then(|| machine.process_status(member.id))??;
+            let status = reaped
+                .is_none_or(|(id, _)| id != member.id)
+                .then(|| machine.process_status(member.id))??;
             member.started.is_none_or(|started| started == status.started).then_some(status)
         };
         let statuses: Vec<_> = self.members.iter().map(status_of).collect();
-        let mut reaped_time = reaped.map(|(_, usage)| [usage.user, usage.system].map(|time| time.as_nanos() as u64));
+        let mut reaped_time =
+            reaped.map(|(_, usage)| [usage.user, usage.system].map(|time| time.as_nanos() as u64));
         for (position, status) in statuses.iter().enumerate().rev() {
             if let Some(status) = status {
-                self.total = sum(self.total, self.members[position].update(status, self.with_children));
+                self.total =
+                    sum(self.total, self.members[position].update(status, self.with_children));
                 continue;
             }
             let gone = self.members.remove(position);
             if reaped.is_some_and(|(id, _)| id == gone.id) {
                 reaped_time = reaped_time.map(|time| excess(time, gone.seen()));
-            } else if let Some(parent) = self.members.iter_mut().find(|member| member.id == gone.parent) {
+            } else if let Some(parent) =
+                self.members.iter_mut().find(|member| member.id == gone.parent)
+            {
                 parent.expected = sum(parent.expected, gone.seen());
             }
         }
@@ -119,9 +128,11 @@ impl Family {
         let is_orphan_since = self.adopts.then_some(eldest.started).flatten();
         let mut others: Vec<_> = machine.all_processes().collect();
         others.sort_by_key(|status| (status.started, status.id));
-        let mut known: rustc_hash::FxHashMap<u32, bool> = self.members.iter().map(|member| (member.id, member.is_counted)).collect();
+        let mut known: rustc_hash::FxHashMap<u32, bool> =
+            self.members.iter().map(|member| (member.id, member.is_counted)).collect();
         for status in others {
-            let is_orphan = status.parent == std::process::id() && is_orphan_since.is_some_and(|since| status.started >= since);
+            let is_orphan = status.parent == std::process::id()
+                && is_orphan_since.is_some_and(|since| status.started >= since);
             let kinship = known.get(&status.parent).copied().or(is_orphan.then_some(true));
             if let Some(is_counted) = kinship.filter(|_| !known.contains_key(&status.id)) {
                 let mut member = Member { id: status.id, is_counted, ..Member::default() };
@@ -139,10 +150,14 @@ mod tests {
 
     /// A made-up /proc with these processes: id, parent, own user ticks, and its children's.
     fn set(root: &std::path::Path, processes: &[[u64; 4]]) {
-        std::fs::read_dir(root).unwrap().for_each(|entry| std::fs::remove_dir_all(entry.unwrap().path()).unwrap());
+        std::fs::read_dir(root)
+            .unwrap()
+            .for_each(|entry| std::fs::remove_dir_all(entry.unwrap().path()).unwrap());
         for [id, parent, own, children] in processes {
             std::fs::create_dir(root.join(id.to_string())).unwrap();
-            let stat = format!("{id} (a) b) S {parent} 0 0 0 0 0 0 0 0 0 {own} 0 {children} 0 0 0 0 0 {id}");
+            let stat = format!(
+                "{id} (a) b) S {parent} 0 0 0 0 0 0 0 0 0 {own} 0 {children} 0 0 0 0 0 {id}"
+            );
             std::fs::write(root.join(format!("{id}/stat")), stat).unwrap();
         }
     }
@@ -160,7 +175,10 @@ mod tests {
             family.discover(&machine);
             family.total
         };
-        assert_eq!(total_at(&[[10, 1, 6, 0], [11, 10, 200, 0], [12, 10, 52, 0], [13, 10, 20, 0]]), from_ticks([23, 0]));
+        assert_eq!(
+            total_at(&[[10, 1, 6, 0], [11, 10, 200, 0], [12, 10, 52, 0], [13, 10, 20, 0]]),
+            from_ticks([23, 0])
+        );
         assert_eq!(total_at(&[[10, 1, 6, 252], [13, 10, 30, 0]]), from_ticks([33, 0]));
         // A child that came and went between two looks used 7.
         assert_eq!(total_at(&[[10, 1, 6, 289]]), from_ticks([40, 0]));

@@ -45,7 +45,8 @@ fn open_sentinel(kernel: &dyn Kernel, cpu: u32) -> rustix::io::Result<OwnedFd> {
         start: Start::Now,
         inherit: false,
         read_as_group: false,
-        has_members: false, descriptor_ceiling: u64::MAX,
+        has_members: false,
+        descriptor_ceiling: u64::MAX,
     };
     open_counter(kernel, &Attr::DUMMY, at, None)
 }

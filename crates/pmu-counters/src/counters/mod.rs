@@ -23,8 +23,8 @@ use pmu_plan::Plan;
 use pmu_sysfs::Machine;
 
 use self::counter::{Counter, Mark, Purpose, read_group};
-pub use self::hotplug::CpuChanges;
 use self::dropped::ExecWatches;
+pub use self::hotplug::CpuChanges;
 use self::hotplug::Hotplug;
 use self::passes::Pass;
 use self::times::Times;
@@ -33,7 +33,9 @@ use crate::kernel::{Kernel, Site, Start};
 use crate::layout::Layout;
 use crate::negotiate::Fallback;
 use crate::sys::perf::Linux;
-use crate::{Caveat, Error, Exit, Held, Missing, Readings, Setup, Shortfall, Starvation, Target, Usage};
+use crate::{
+    Caveat, Error, Exit, Held, Missing, Readings, Setup, Shortfall, Starvation, Target, Usage,
+};
 
 /// A value that grows from zero in each run, as it is now, and as it was at the bounds of the windows.
 #[derive(Clone, Copy, Debug, Default)]
@@ -273,9 +275,12 @@ impl<'m> Counters<'m> {
     pub(crate) fn finish_run(&mut self) {
         let is_whole = self.times.is_enabled() && !self.times.was_paused && self.setup.inherit;
         self.cut_off();
-        let on_tasks = self.passes[self.pass].groups.iter().filter(|group| group.site.task.is_some());
+        let on_tasks =
+            self.passes[self.pass].groups.iter().filter(|group| group.site.task.is_some());
         let enabled = on_tasks.map(|group| self.counters[group.members.start].raw.enabled).max();
-        if let (Target::Command(id), Some(usage), Some(enabled), true) = (&self.setup.target, self.times.usage, enabled, is_whole) {
+        if let (Target::Command(id), Some(usage), Some(enabled), true) =
+            (&self.setup.target, self.times.usage, enabled, is_whole)
+        {
             self.exec_watches.check_usage(*id, usage, std::time::Duration::from_nanos(enabled));
         }
     }
@@ -300,13 +305,19 @@ impl<'m> Counters<'m> {
     /// What has been counted so far, to go [`back`](Self::go_back) to.
     pub(crate) fn checkpoint(&mut self) -> Checkpoint {
         self.peek();
-        Checkpoint { marks: self.counters.iter().map(|counter| counter.marks.now).collect(), times: self.times.clone() }
+        Checkpoint {
+            marks: self.counters.iter().map(|counter| counter.marks.now).collect(),
+            times: self.times.clone(),
+        }
     }
 
     /// Ends the run as it was at `checkpoint`. No interval may have ended since.
     pub(crate) fn go_back(&mut self, checkpoint: Checkpoint) {
         self.cut_off();
-        self.counters.iter_mut().zip(checkpoint.marks).for_each(|(counter, mark)| counter.marks.now = mark);
+        self.counters
+            .iter_mut()
+            .zip(checkpoint.marks)
+            .for_each(|(counter, mark)| counter.marks.now = mark);
         self.times = checkpoint.times;
         self.times.freeze();
     }

@@ -46,7 +46,11 @@ pub(super) fn open<'m>(
     }
     let needed = setup.target.scope();
     // CPUs that are listed without `-a` are planned as threads that may not fill their cores.
-    let is_same = |planned: &Scope| *planned == needed || on_cpus && planned.listed_cpus().is_some_and(|cpus| Some(cpus) == needed.listed_cpus());
+    let is_same = |planned: &Scope| {
+        *planned == needed
+            || on_cpus
+                && planned.listed_cpus().is_some_and(|cpus| Some(cpus) == needed.listed_cpus())
+    };
     if let Some(planned) = plan.required_scope().filter(|planned| !is_same(planned)) {
         return Err(Error::WrongScope { planned: planned.clone(), needed });
     }
@@ -64,7 +68,7 @@ pub(super) fn open<'m>(
         // A thread that started meanwhile has inherited the counters only if its parent had them by
         // then. There is no telling, and opening them on it could count it twice.
         let is_new = |tid: &u32| sites.tasks.binary_search(tid).is_err();
-        let has_late_threads = matches!(setup.target, Target::Processes(_)) 
+        let has_late_threads = matches!(setup.target, Target::Processes(_))
             && setup.target.tasks(machine)?.iter().any(is_new);
         if !has_late_threads || began.elapsed() > ATTACH_PATIENCE {
             let mut counters = opener.finish(passes, cgroups);
@@ -123,7 +127,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         let cgroups: FxHashSet<_> = plan.events().iter().flat_map(|event| &event.cgroup).collect();
         let cpus = target.cpus.as_ref().map_or(0, |cpus| cpus.len());
         let counters: usize = sites.iter().map(Vec::len).sum();
-        diagnosis.descriptors_needed = (counters + cgroups.len() + cpus) as u64 + 2 * SPARE_DESCRIPTORS;
+        diagnosis.descriptors_needed =
+            (counters + cgroups.len() + cpus) as u64 + 2 * SPARE_DESCRIPTORS;
         let negotiator = Negotiator::new(kernel, plan, diagnosis, setup.target.is_running_task());
         let refusals = vec![None; layout.cells.len()];
         let counted = plan.events().iter().zip(&sites).filter(|(event, _)| event.attr().is_some());
@@ -157,7 +162,9 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         let shortage = || self.negotiator.diagnosis.shortage(Errno::MFILE);
         for name in names {
             opened.entry(name.clone()).or_insert_with(|| match hierarchy.open(name) {
-                Ok(Some(folder)) if folder.as_raw_fd() as u64 >= self.descriptor_ceiling => Err(shortage()),
+                Ok(Some(folder)) if folder.as_raw_fd() as u64 >= self.descriptor_ceiling => {
+                    Err(shortage())
+                }
                 Ok(folder) => folder.ok_or(Missing::NoSuchCgroup),
                 Err(error) if error.is_shortage() => Err(shortage()),
                 Err(error) if error.is_denied() => Err(Missing::CgroupDenied),
@@ -178,6 +185,15 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             start: match (site.task, self.setup.target.command()) {
                 (None, _) => Start::WhenEnabled,
                 (_, Some(_)) => Start::OnExec,
+                (Some(task), _)
+                    if self
+                        .setup
+                        .companion
+                        .as_ref()
+                        .is_some_and(|command| command.first_id == task) =>
+                {
+                    Start::OnExec
+                }
                 _ => Start::Now,
             },
             inherit,
@@ -185,7 +201,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             // is during a fork or an exit. Its members can always be read one by one.
             read_as_group: members > 1 && !inherit,
             has_members: members > 1,
-descriptor_ceiling: self.descriptor_ceiling,
+            descriptor_ceiling: self.descriptor_ceiling,
         }
     }
 
@@ -200,7 +216,9 @@ descriptor_ceiling: self.descriptor_ceiling,
 
     fn open_groups(&mut self, pass: usize, cgroups: &Cgroups) -> Result<(), Error> {
         let (plan, all_sites) = (self.plan, std::mem::take(&mut self.sites));
-        let folder_of = |group: &Group| plan[group.events[0]].cgroup.as_deref().and_then(|name| cgroups.get(name));
+        let folder_of = |group: &Group| {
+            plan[group.events[0]].cgroup.as_deref().and_then(|name| cgroups.get(name))
+        };
         let cgroup_of = |group: &Group| folder_of(group).and_then(|folder| folder.as_ref().ok());
 
         // Each group is negotiated at its first site, and then opened as agreed at the others.
@@ -221,7 +239,8 @@ descriptor_ceiling: self.descriptor_ceiling,
             while let Some(site) = parts.is_none().then(|| sites.next()).flatten() {
                 let at = self.at(site, group.events.len(), cgroup_of(group));
                 let opened = self.negotiator.open_group(group, at)?;
-                let is_skipped = opened.is_some() && sites.len() > 0 && self.refuse_only_here(group, site);
+                let is_skipped =
+                    opened.is_some() && sites.len() > 0 && self.refuse_only_here(group, site);
                 parts = opened.filter(|_| !is_skipped).map(|parts| (parts, at));
             }
             let Some((parts, at)) = parts else {
@@ -285,7 +304,10 @@ descriptor_ceiling: self.descriptor_ceiling,
             Missing::ForeignTask | Missing::Denied => site.task.is_some(),
             _ => false,
         };
-        let causes = group.events.iter().map(|id| self.negotiator.refusals[id.0].filter(|&why| is_local(why)));
+        let causes = group
+            .events
+            .iter()
+            .map(|id| self.negotiator.refusals[id.0].filter(|&why| is_local(why)));
         let Some(causes) = causes.collect::<Option<Vec<_>>>() else { return false };
         for (id, why) in group.events.iter().zip(causes) {
             refuse(&mut self.refusals[self.layout.cell_of(self.layout.row_of[id.0], site)], why);
@@ -377,7 +399,10 @@ descriptor_ceiling: self.descriptor_ceiling,
     fn mark_vanished_threads(&mut self) {
         for (position, cell) in self.layout.cells.iter().enumerate() {
             let is_counter = self.plan.first_event(cell.row).attr().is_some();
-            if is_counter && self.opened[position] == 0 && self.setup.aggregation == Aggregation::Thread {
+            if is_counter
+                && self.opened[position] == 0
+                && self.setup.aggregation == Aggregation::Thread
+            {
                 self.refusals[position].get_or_insert(Missing::TargetGone);
             }
         }
@@ -429,8 +454,15 @@ descriptor_ceiling: self.descriptor_ceiling,
             for &id in &row.events {
                 let why = match plan[id].source {
                     Source::Unavailable(cause) => Some(negotiator.diagnosis.unavailable(cause)),
-                    _ if event.cpu_time().is_some() && event.cgroup.is_some() => Some(Missing::NotPerCgroup),
-                    _ if event.cpu_time().is_some() && event.cpus.is_some() && !matches!(self.setup.target, Target::Cpus(_)) => Some(Missing::CannotExclude),
+                    _ if event.cpu_time().is_some() && event.cgroup.is_some() => {
+                        Some(Missing::NotPerCgroup)
+                    }
+                    _ if event.cpu_time().is_some()
+                        && event.cpus.is_some()
+                        && !matches!(self.setup.target, Target::Cpus(_)) =>
+                    {
+                        Some(Missing::CannotExclude)
+                    }
                     _ => negotiator.refusals[id.0],
                 };
                 let Some(why) = why else { continue };
@@ -458,7 +490,7 @@ descriptor_ceiling: self.descriptor_ceiling,
             machine: self.machine,
             kernel: self.kernel,
             setup: self.setup.clone(),
-is_dead: vec![None; layout.places.len()],
+            is_dead: vec![None; layout.places.len()],
             readings: Readings::new(layout.clone()),
             layout,
             cgroups,
@@ -471,9 +503,9 @@ is_dead: vec![None; layout.places.len()],
             refusals: self.refusals,
             times,
             hotplug: self.hotplug,
-exec_watches: self.exec_watches,
-shortfall: None,
-descriptor_ceiling: self.descriptor_ceiling,
+            exec_watches: self.exec_watches,
+            shortfall: None,
+            descriptor_ceiling: self.descriptor_ceiling,
             words: vec![0; 3 + widest],
         }
     }

@@ -5,9 +5,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use pmu_plan::{Attr, EventId, RowId};
 
 use super::dropped::ExecWatches;
-use crate::kernel::Site;
 use super::residency::{Residency, Witness};
 use super::{Counter, Counters, OpenGroup, Purpose, Window};
+use crate::kernel::Site;
 use crate::negotiate::{Where, apply_filter, complete, open_counter};
 use crate::{Error, Readings, Target};
 
@@ -58,9 +58,14 @@ impl Counters<'_> {
         self.counters.iter_mut().for_each(|counter| counter.marks = Default::default());
         let companion = self.setup.companion.as_ref().map(|companion| companion.first_id);
         let pass = &self.passes[self.pass];
-        for group in pass.groups.iter().filter(|group| companion.is_some() && group.site.task == companion) {
+        for group in
+            pass.groups.iter().filter(|group| companion.is_some() && group.site.task == companion)
+        {
             let fds = self.open_as_agreed(group, &pass.purposes[group.members.clone()])?;
-            self.counters[group.members.clone()].iter_mut().zip(fds).for_each(|(counter, fd)| counter.replace(fd));
+            self.counters[group.members.clone()]
+                .iter_mut()
+                .zip(fds)
+                .for_each(|(counter, fd)| counter.replace(fd));
         }
         Ok(())
     }
@@ -95,15 +100,20 @@ impl Counters<'_> {
         members: &[Purpose],
     ) -> Result<Vec<OwnedFd>, Error> {
         let plan = &*self.layout.plan;
-        let cgroup = members[0].event().and_then(|id| self.cgroups.get(plan[id].cgroup.as_ref()?)?.as_ref().ok());
+        let cgroup = members[0]
+            .event()
+            .and_then(|id| self.cgroups.get(plan[id].cgroup.as_ref()?)?.as_ref().ok());
         let at = Where {
-            site: Site { task: group.site.task.map(|task| self.setup.current_id(task)), ..group.site },
+            site: Site {
+                task: group.site.task.map(|task| self.setup.current_id(task)),
+                ..group.site
+            },
             cgroup: cgroup.map(AsFd::as_fd),
             start: group.start,
             inherit: self.setup.inherits_at(group.site),
             read_as_group: group.read_as_group,
             has_members: members.len() > 1,
-descriptor_ceiling: self.descriptor_ceiling,
+            descriptor_ceiling: self.descriptor_ceiling,
         };
         let mut fds: Vec<OwnedFd> = Vec::with_capacity(members.len());
         for &purpose in members {

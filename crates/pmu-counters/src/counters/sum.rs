@@ -43,10 +43,15 @@ impl Counters<'_> {
             Shortfall::Survivors => window == Window::Run,
             Shortfall::LateThreads => self.setup.aggregation != Aggregation::Thread,
         };
-        let Some(shortfall) = self.shortfall.filter(applies).filter(|_| !self.setup.keep_incomplete) else { return };
+        let Some(shortfall) =
+            self.shortfall.filter(applies).filter(|_| !self.setup.keep_incomplete)
+        else {
+            return;
+        };
         for count in &mut self.readings.counts {
             let event = self.layout.plan.first_event(count.row);
-            let is_of_tasks = event.cpu_time().is_some() || event.attr().is_some() && event.pmu.kind != PmuKind::Uncore;
+            let is_of_tasks = event.cpu_time().is_some()
+                || event.attr().is_some() && event.pmu.kind != PmuKind::Uncore;
             if is_of_tasks && !count.value.is_err_and(Missing::is_unsupported) {
                 count.value = Err(Missing::Incomplete(shortfall));
             }
@@ -58,7 +63,9 @@ impl Counters<'_> {
         let target = &self.setup.target;
         let (Target::Processes(ids) | Target::Threads(ids)) = target else { return };
         self.is_dead.fill(None);
-        for count in self.readings.counts.iter_mut().filter(|count| count.value == Err(Missing::Idle)) {
+        for count in
+            self.readings.counts.iter_mut().filter(|count| count.value == Err(Missing::Idle))
+        {
             let is_dead = || match self.layout.places[count.place] {
                 Place::Thread { tid, .. } => !self.machine.is_alive(tid),
                 _ => !ids.iter().any(|&id| target.is_alive(self.machine, id)),
@@ -100,12 +107,16 @@ impl Counters<'_> {
     fn add_counters(&mut self, window: Window) {
         let Pass { groups, residency, .. } = &self.passes[self.pass];
         for group in groups.iter() {
-            let is_dropped = group.site.task.is_some_and(|task| self.exec_watches.has_dropped(self.setup.current_id(task)));
+            let is_dropped = group
+                .site
+                .task
+                .is_some_and(|task| self.exec_watches.has_dropped(self.setup.current_id(task)));
             for counter in &self.counters[group.members.clone()] {
                 let Purpose::Count { event, cell, is_level } = counter.purpose else { continue };
                 let count = &mut self.readings.counts[cell];
-                let raw = if is_dropped { Err(Missing::DroppedAtExec) } else { counter.over(window) };
-let both = raw.and_then(|raw| match group.absence {
+                let raw =
+                    if is_dropped { Err(Missing::DroppedAtExec) } else { counter.over(window) };
+                let both = raw.and_then(|raw| match group.absence {
                     Absence::Multiplexed => Ok((raw, raw)),
                     Absence::Harmless => Ok((raw, Sample { enabled: raw.running, ..raw })),
                     Absence::OnHybrid { core_type, .. } => {

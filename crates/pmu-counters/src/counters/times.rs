@@ -58,7 +58,12 @@ pub(super) struct Times {
 }
 
 impl Times {
-    pub(super) fn new(machine: &Machine, layout: &Layout, setup: &Setup, sites: &[Vec<Site>]) -> Self {
+    pub(super) fn new(
+        machine: &Machine,
+        layout: &Layout,
+        setup: &Setup,
+        sites: &[Vec<Site>],
+    ) -> Self {
         let is_family = match setup.target {
             Target::Command(_) | Target::DelayedCommand(_) => setup.inherit,
             Target::Processes(_) => setup.aggregation == Aggregation::Global,
@@ -81,7 +86,9 @@ impl Times {
             .iter()
             .filter_map(|&(.., owner)| if let Owner::Cpu(cpu) = owner { Some(cpu) } else { None });
         let family = match &setup.target {
-            Target::Processes(ids) if is_family && !uses.is_empty() => Family::of_processes(machine, ids, setup.inherit),
+            Target::Processes(ids) if is_family && !uses.is_empty() => {
+                Family::of_processes(machine, ids, setup.inherit)
+            }
             _ => Family::default(),
         };
         let mut times = Self {
@@ -119,9 +126,16 @@ impl Times {
         for (owner, account) in &mut self.owners {
             let totals = match *owner {
                 Owner::Cpu(_) => None,
-                Owner::Thread(tid) => machine.thread_status(self.setup.current_id(tid)).map(|status| from_ticks(status.own_ticks)),
+                Owner::Thread(tid) => machine
+                    .thread_status(self.setup.current_id(tid))
+                    .map(|status| from_ticks(status.own_ticks)),
                 // A command that is held has used nothing.
-                Owner::Family if matches!(self.setup.target, Target::Command(_)) && account.seen.is_none() => Some([0; 2]),
+                Owner::Family
+                    if matches!(self.setup.target, Target::Command(_))
+                        && account.seen.is_none() =>
+                {
+                    Some([0; 2])
+                }
                 Owner::Family => {
                     self.family.refresh(machine, None);
                     if is_bound {

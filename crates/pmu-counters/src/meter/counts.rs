@@ -67,7 +67,8 @@ impl Tally {
                         == layout.plan.first_event(row).source
             })
         };
-        let is_unmeasured = || other.counts.get(cell).is_some_and(|count| count.value == Err(Missing::Unmeasured));
+        let is_unmeasured =
+            || other.counts.get(cell).is_some_and(|count| count.value == Err(Missing::Unmeasured));
         if Arc::ptr_eq(layout, &other.layout) || is_unmeasured() {
             return Some(cell);
         }

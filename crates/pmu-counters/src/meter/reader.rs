@@ -148,7 +148,6 @@ impl Reader {
         }
         !self.pages.is_forked()
     }
-
 }
 
 impl<P> Reader<P> {

@@ -13,8 +13,8 @@ use rustc_hash::FxHashMap;
 use super::builder::{MACHINE, Options};
 use super::reader::{Reader, Span};
 use super::{Counts, Meter, MeterError, Report, Started, Threads};
-use crate::layout::Layout;
 use crate::Missing;
+use crate::layout::Layout;
 
 /// Sums the counts of named regions from any number of threads, each of which gets its own [`Meter`].
 ///
@@ -112,7 +112,11 @@ impl Regions {
     pub(super) fn new(plan: Arc<Plan>, options: Options) -> Result<Self, MeterError> {
         let open_process = || -> Result<_, MeterError> {
             let reader = options.open_reader(plan.clone())?.for_any_thread();
-            Ok(Mutex::new(ProcessMeter { pid: std::process::id(), reader, names: FxHashMap::default() }))
+            Ok(Mutex::new(ProcessMeter {
+                pid: std::process::id(),
+                reader,
+                names: FxHashMap::default(),
+            }))
         };
         let process = (options.threads == Threads::All).then(open_process).transpose()?;
         let mut unmeasured = Counts::blank(Arc::new(Layout::unopened(&MACHINE, plan.clone())?));
@@ -132,7 +136,8 @@ impl Regions {
             Some(process) => self.enter_process(&mut lock(process), name),
             None => self.enter_thread(name),
         };
-        let meter = entered.inspect_err(|_| lock(&self.0.common_report).add(name, &self.0.unmeasured))?;
+        let meter =
+            entered.inspect_err(|_| lock(&self.0.common_report).add(name, &self.0.unmeasured))?;
         Ok(Region { name, meter })
     }
 
@@ -146,7 +151,9 @@ impl Regions {
     /// The sums of all the regions that have ended, on every thread.
     pub fn report(&self) -> Report {
         let mut total = Report::default();
-        let mut add = |report: &Mutex<Report>| lock(report).iter().for_each(|(name, counts)| total.add(name, counts));
+        let mut add = |report: &Mutex<Report>| {
+            lock(report).iter().for_each(|(name, counts)| total.add(name, counts))
+        };
         lock(&self.0.reports).iter().for_each(|report| add(report));
         add(&self.0.common_report);
         total
@@ -167,7 +174,11 @@ impl Regions {
         Ok(RegionMeter::Thread(local, entries))
     }
 
-    fn enter_process(&self, process: &mut ProcessMeter, name: &str) -> Result<RegionMeter, MeterError> {
+    fn enter_process(
+        &self,
+        process: &mut ProcessMeter,
+        name: &str,
+    ) -> Result<RegionMeter, MeterError> {
         if process.pid != std::process::id() {
             return Err(MeterError::Forked);
         }
@@ -206,7 +217,13 @@ impl Regions {
             reports.push(Arc::clone(&new));
             new
         });
-        Ok(Rc::new(Local { owner: Arc::downgrade(&self.0), is_short: meter.lacks_descriptors(), meter: RefCell::new(meter), names: RefCell::default(), report }))
+        Ok(Rc::new(Local {
+            owner: Arc::downgrade(&self.0),
+            is_short: meter.lacks_descriptors(),
+            meter: RefCell::new(meter),
+            names: RefCell::default(),
+            report,
+        }))
     }
 }
 
@@ -242,7 +259,11 @@ impl Drop for Region<'_> {
             }
             RegionMeter::Process(shared) => {
                 let Some(mut process) = shared.process.as_ref().map(lock) else { return };
-                let Some((mut span, calls)) = process.names.get_mut(self.name).and_then(Entries::leave) else { return };
+                let Some((mut span, calls)) =
+                    process.names.get_mut(self.name).and_then(Entries::leave)
+                else {
+                    return;
+                };
                 process.reader.call_at_end(&mut span.end);
                 let mut counts = Counts::blank(process.reader.counters().layout().clone());
                 process.reader.tally(&span, &[], counts.counts_mut());

@@ -29,7 +29,7 @@ pub(super) struct Uncounted {
     origins: Vec<(usize, Origin)>,
     needs_clock: bool,
     needs_usage: Option<Whose>,
-    }
+}
 
 impl Uncounted {
     pub(super) fn new(counters: &mut Counters<'_>, threads: Threads) -> Self {
@@ -53,7 +53,7 @@ impl Uncounted {
                 }
                 Source::Kernel(attr) if happens_only_in_kernel(event, &attr) => {
                     let Some(why) = counters.refusal(row) else { continue };
-let is_switches =
+                    let is_switches =
                         (attr.kind, attr.code()) == (Attr::SOFTWARE, CONTEXT_SWITCHES);
                     if is_switches && event.cpus.is_none() && whose.is_some() {
                         counters.add_caveat(Caveat::FromUsage, Some(row));

@@ -68,7 +68,8 @@ impl Counts {
             &|row| {
                 let (bare, modifiers) = name.split_once(':').unwrap_or((name, ""));
                 let own = layout.names[row.0].rsplit([':', '/']).next().unwrap_or_default();
-                layout.plan.first_event(row).is_called(bare) && (modifiers.is_empty() || modifiers == own)
+                layout.plan.first_event(row).is_called(bare)
+                    && (modifiers.is_empty() || modifiers == own)
             },
         ];
         let matches =
@@ -131,7 +132,9 @@ impl Counts {
             percent_running: count.percent_running(),
         });
         let readings = self.readings();
-        let units = layout.explicit_units.get_or_init(|| plan.metrics().iter().map(|metric| metric.explicit_unit()).collect());
+        let units = layout
+            .explicit_units
+            .get_or_init(|| plan.metrics().iter().map(|metric| metric.explicit_unit()).collect());
         let metrics = readings.metrics().iter().filter_map(|value| {
             let metric = &plan[value.metric];
             (value.value.is_ok() || metric.placement == Placement::Beside).then(|| Entry {

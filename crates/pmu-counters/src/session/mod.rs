@@ -101,7 +101,7 @@ impl<'m> Session<'m> {
             plan,
             setup,
             counters: None,
-had_survivors: false,
+            had_survivors: false,
             command: None,
             timing: Timing::default(),
             control: None,
@@ -131,7 +131,9 @@ had_survivors: false,
             };
             self.setup.target = target(pid);
         }
-        if let (Target::AllThreads, Some(id), Some(command)) = (&self.setup.target, pid, &self.command) {
+        if let (Target::AllThreads, Some(id), Some(command)) =
+            (&self.setup.target, pid, &self.command)
+        {
             self.setup.companion = Some(Companion { first_id: id, id, name: command.task_name() });
         }
         let counters = match self.counters.take() {
@@ -142,14 +144,15 @@ had_survivors: false,
         let run =
             Run::new(self.machine, counters, self.timing, &mut self.control, signals, observer);
         let patience = if self.had_survivors { Duration::ZERO } else { ORPHAN_PATIENCE };
-        let Ending { exit, interrupted, failure, has_survivors } = run.finish(held, orphans, patience, &self.setup.target)?;
+        let Ending { exit, interrupted, failure, has_survivors } =
+            run.finish(held, orphans, patience, &self.setup.target)?;
         self.had_survivors |= has_survivors;
         Ok(Outcome {
             is_complete: counters.is_complete(),
             readings: counters.totals(),
             exit,
             interrupted,
-failure,
+            failure,
         })
     }
 }

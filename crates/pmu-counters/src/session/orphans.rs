@@ -18,7 +18,11 @@ fn own_children() -> Vec<u32> {
         return Vec::new();
     }
     let machine = Machine::host();
-    machine.all_processes().filter(|status| status.parent == std::process::id()).map(|status| status.id).collect()
+    machine
+        .all_processes()
+        .filter(|status| status.parent == std::process::id())
+        .map(|status| status.id)
+        .collect()
 }
 
 impl Orphans {
@@ -41,6 +45,9 @@ impl Orphans {
 
     /// Those that have not been reaped.
     pub(super) fn remaining(&self, command: u32) -> Vec<u32> {
-        own_children().into_iter().filter(|pid| *pid != command && !self.strangers.contains(pid)).collect()
+        own_children()
+            .into_iter()
+            .filter(|pid| *pid != command && !self.strangers.contains(pid))
+            .collect()
     }
 }

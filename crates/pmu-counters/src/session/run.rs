@@ -13,7 +13,7 @@ use super::watch::Watch;
 use super::{Control, Delay, Observer, Timing};
 use crate::command::{GRACE, send};
 use crate::sys::{Signal, is_ignored};
-use crate::{Caveat, Child, Shortfall, Counters, CpuChanges, Error, Exit, Held, Signals, Target};
+use crate::{Caveat, Child, Counters, CpuChanges, Error, Exit, Held, Shortfall, Signals, Target};
 
 /// How often to look at what cannot be waited for. The kernel keeps CPU times no finer.
 const LOOK_EVERY: Duration = Duration::from_millis(10);
@@ -77,7 +77,8 @@ impl<'r, 'm> Run<'r, 'm> {
             observer,
             child,
             watch,
-orphans: None, failure: None,
+            orphans: None,
+            failure: None,
             cpu_changes: None,
             origin,
             intervals_left,
@@ -134,7 +135,8 @@ orphans: None, failure: None,
             }
         }
         let is_ended_by_us = self.kill_at.is_some();
-        let is_counted = exit.is_some() && target.command().is_some() && self.counters.counts_children();
+        let is_counted =
+            exit.is_some() && target.command().is_some() && self.counters.counts_children();
         let has_survivors = is_counted && !is_ended_by_us && !self.wait_for_orphans(patience)?;
         self.counters.finish_run();
         if self.kill_at.is_some() {
@@ -146,7 +148,12 @@ orphans: None, failure: None,
             false if self.timing.interval.is_some() && exit.is_none() => {}
             false => drop(self.counters.read()),
         }
-        Ok(Ending { exit, interrupted: self.interrupted, failure: self.failure.take(), has_survivors })
+        Ok(Ending {
+            exit,
+            interrupted: self.interrupted,
+            failure: self.failure.take(),
+            has_survivors,
+        })
     }
 
     /// Waits for the children that have exited, and says how the command did if it is one of them.
@@ -193,7 +200,8 @@ orphans: None, failure: None,
         while is_patient && let Some(left) = deadline.checked_duration_since(Instant::now()) {
             let timeout = Timespec::try_from(left).ok();
             let mut waits = [PollFd::new(self.signals, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut waits, timeout.as_ref())).map_err(Error::during("wait"))?;
+            rustix::io::retry_on_intr(|| poll(&mut waits, timeout.as_ref()))
+                .map_err(Error::during("wait"))?;
             while let Some(signal) = self.signals.take() {
                 self.interrupt(signal);
                 is_patient = false;
@@ -311,8 +319,8 @@ orphans: None, failure: None,
 
     fn obey(&mut self) {
         let Some(orders) = self.control.as_mut().and_then(Control::receive) else {
-*self.control = None;
-return;
+            *self.control = None;
+            return;
         };
         for order in orders {
             match &order {
@@ -339,6 +347,5 @@ return;
                 }
             }
         }
-        
     }
 }

@@ -49,7 +49,7 @@ impl Watch {
                     poll(&mut [PollFd::new(fd, PollFlags::IN)], Some(&Timespec::default())) != Ok(1)
                 }
                 None if self.whole_processes => machine.is_process_alive(id),
-None => machine.is_alive(id),
+                None => machine.is_alive(id),
             };
             if is_alive {
                 return false;

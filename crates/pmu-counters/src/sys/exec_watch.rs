@@ -6,7 +6,9 @@
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::ptr::null_mut;
 
-use perf_event_open_sys::bindings::{self, perf_event_attr, perf_event_header, perf_event_mmap_page};
+use perf_event_open_sys::bindings::{
+    self, perf_event_attr, perf_event_header, perf_event_mmap_page,
+};
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::param::page_size;
 
@@ -32,9 +34,11 @@ impl ExecWatch {
         // SAFETY: `attr` is valid for its stated size, and the descriptor and the mapping are new.
         // The mapping keeps the event open. Being read-only, it lets new records replace old ones.
         unsafe {
-            let fd = perf_event_open_sys::perf_event_open(&mut attr, task.cast_signed(), -1, -1, flags);
+            let fd =
+                perf_event_open_sys::perf_event_open(&mut attr, task.cast_signed(), -1, -1, flags);
             let event = OwnedFd::from_raw_fd(super::checked(fd).ok()?);
-            let ring = mmap(null_mut(), 2 * page_size(), ProtFlags::READ, MapFlags::SHARED, &event, 0);
+            let ring =
+                mmap(null_mut(), 2 * page_size(), ProtFlags::READ, MapFlags::SHARED, &event, 0);
             Some(Self(ring.ok()?.cast()))
         }
     }

@@ -3,11 +3,11 @@
 //! Contract: every `sigset_t` and `sigaction` is initialised before it is read, and no handler is
 //! ever installed.
 
+use std::collections::VecDeque;
 use std::io;
 use std::mem::zeroed;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::null;
-use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -35,13 +35,23 @@ pub(crate) struct Signal {
 
 /// Holds back `SIGINT`, `SIGTERM` and `SIGHUP`, so that a measurement can end in good order.
 ///
-/// Create it on the main thread before starting others. The signals stay blocked for the rest of
-/// the process's life. Commands still start with the original mask and dispositions.
+/// Create it on the main thread before starting others. The signals are let through again
+/// when it is dropped. Commands start with the original mask and dispositions.
 #[derive(Debug)]
 pub struct Signals {
     fd: OwnedFd,
     pub(crate) adopts_orphans: bool,
     state: Mutex<State>,
+    /// The mask from before, and whether `SIGCHLD` was ignored.
+    before: (Mask, bool),
+}
+
+struct Mask(sigset_t);
+
+impl std::fmt::Debug for Mask {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Mask")
+    }
 }
 
 #[derive(Debug, Default)]
@@ -142,7 +152,12 @@ impl Signals {
         };
         ORIGINAL.get_or_init(|| (before, ignored_children));
         let fd = fd.map_err(Error::during::<io::Error>("catch signals"))?;
-        Ok(Self { fd, adopts_orphans: false, state: Mutex::default() })
+        Ok(Self {
+            fd,
+            adopts_orphans: false,
+            state: Mutex::default(),
+            before: (Mask(before), ignored_children),
+        })
     }
 
     /// Makes this process the parent of its commands' orphans, so that they are counted to their end,
@@ -150,9 +165,10 @@ impl Signals {
     /// the program must not wait for any of its own. See
     /// [PR_SET_CHILD_SUBREAPER](https://man7.org/linux/man-pages/man2/PR_SET_CHILD_SUBREAPER.2const.html).
     #[must_use]
-    pub fn adopt_orphans(self) -> Self {
-        let adopts_orphans = rustix::process::set_child_subreaper(Some(rustix::process::getpid())).is_ok();
-        Self { adopts_orphans, ..self }
+    pub fn adopt_orphans(mut self) -> Self {
+        self.adopts_orphans =
+            rustix::process::set_child_subreaper(Some(rustix::process::getpid())).is_ok();
+        self
     }
 
     /// Writes all of `bytes`. It fails if a signal has asked this process to stop and the reader of a
@@ -181,9 +197,13 @@ impl Signals {
     fn wait_until_writable(&self, to: BorrowedFd<'_>) -> io::Result<()> {
         let began = Instant::now();
         loop {
-            let left = self.state().stop.map(|(_, since)| PATIENCE.saturating_sub(since.max(began).elapsed()));
+            let left = self
+                .state()
+                .stop
+                .map(|(_, since)| PATIENCE.saturating_sub(since.max(began).elapsed()));
             let timeout = left.and_then(|left| Timespec::try_from(left).ok());
-            let mut waits = [PollFd::new(&to, PollFlags::OUT), PollFd::new(&self.fd, PollFlags::IN)];
+            let mut waits =
+                [PollFd::new(&to, PollFlags::OUT), PollFd::new(&self.fd, PollFlags::IN)];
             if rustix::io::retry_on_intr(|| poll(&mut waits, timeout.as_ref()))? == 0 {
                 return Err(io::ErrorKind::TimedOut.into());
             }
@@ -226,13 +246,32 @@ impl Signals {
         const CODE_OFFSET: usize = std::mem::offset_of!(libc::signalfd_siginfo, ssi_code);
         let mut info = [0; size_of::<libc::signalfd_siginfo>()];
         rustix::io::read(&self.fd, &mut info).ok().filter(|&size| size == info.len())?;
-        let field = |offset: usize| info[offset..].first_chunk().map_or(0, |&bytes| c_int::from_ne_bytes(bytes));
+        let field = |offset: usize| {
+            info[offset..].first_chunk().map_or(0, |&bytes| c_int::from_ne_bytes(bytes))
+        };
         let number = field(0);
         let from_terminal = number == SIGINT && field(CODE_OFFSET) == libc::SI_KERNEL;
         if number != SIGCHLD && !from_terminal {
             self.state().stop.get_or_insert((number, Instant::now()));
         }
         Some(Signal { number, from_terminal })
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        if self.adopts_orphans {
+            let _ = rustix::process::set_child_subreaper(None);
+        }
+        // These were for the work that is over, or have been reported as failed writes.
+        let stale = set_of([SIGINT, SIGTERM, SIGHUP, SIGPIPE, SIGXFSZ]);
+        // SAFETY: all zeroes is a valid `timespec`, and the set is initialised.
+        while unsafe { libc::sigtimedwait(&raw const stale, std::ptr::null_mut(), &zeroed()) } > 0 {
+        }
+        if self.before.1 {
+            set_ignored(SIGCHLD, true);
+        }
+        change_mask(libc::SIG_SETMASK, &self.before.0.0);
     }
 }
 

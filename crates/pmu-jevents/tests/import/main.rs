@@ -89,6 +89,7 @@ fn sample_bytes() -> Vec<u8> {
 fn open(bytes: &[u8]) -> Catalogs {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("new/catalog");
+    std::fs::create_dir_all(path.parent().unwrap()).unwrap();
     write_atomically(&path, bytes).unwrap();
     Catalogs::with_file(path).unwrap()
 }

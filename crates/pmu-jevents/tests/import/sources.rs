@@ -55,7 +55,9 @@ fn a_kernel_tree_and_its_arch_folder_give_the_same_catalog() {
     let arch = kernel.path().join("tools/perf/pmu-events/arch");
     fs::create_dir_all(kernel.path().join("arch/x86")).unwrap();
     for (path, text) in SAMPLE {
-        write_atomically(&arch.join(path), text.as_bytes()).unwrap();
+        let path = arch.join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        write_atomically(&path, text.as_bytes()).unwrap();
     }
     for source in [kernel.path(), &arch] {
         let tree = Tree::open(source, &mut |_| {}).unwrap().named("sample");

@@ -49,7 +49,9 @@ fn select<'a>(table: PmuTable<'a>, name: &str) -> Result<Vec<Metric<'a>>, Error>
         }
         _ => table.metrics_in_group(name).collect::<Result<_, _>>()?,
     };
-    found.extend(table.metric(name)?);
+    if !table.yields_metric(name)? {
+        found.extend(table.metric(name)?);
+    }
     Ok(found)
 }
 

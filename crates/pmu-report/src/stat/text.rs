@@ -158,10 +158,21 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>) {
         let has_own_line =
             sheet.readings.plan()[count.row].visibility != pmu_plan::Visibility::Hidden;
         match line {
-            Line::Count(..) => remarks(out, style, count.noise, (count.running < count.enabled).then(|| count.percent_running())),
+            Line::Count(..) => remarks(
+                out,
+                style,
+                count.noise,
+                (count.running < count.enabled).then(|| count.percent_running()),
+            ),
             Line::Metric(_, metric) if !has_own_line => {
- remarks(out, style, None, Some(sheet.readings.metric_percent_running(metric)).filter(|&percent| percent < 100.0));
-}
+                remarks(
+                    out,
+                    style,
+                    None,
+                    Some(sheet.readings.metric_percent_running(metric))
+                        .filter(|&percent| percent < 100.0),
+                );
+            }
             _ => {}
         }
         out.push('\n');

@@ -56,7 +56,10 @@ impl Tree<'_> {
         for (metric, value) in nodes {
             let is_bottleneck = holds_bottleneck
                 && worst.is_some_and(|(share, name)| share > 0.0 && *name == metric.name);
-            out.push_str(&format!("   {:<26}", format!("{}{}", "  ".repeat(depth), escape::terminal(&metric.name))));
+            out.push_str(&format!(
+                "   {:<26}",
+                format!("{}{}", "  ".repeat(depth), escape::terminal(&metric.name))
+            ));
             metric_value(out, self.style, value, 1, 6);
             let filled = (value.value.unwrap_or_default().clamp(0.0, 100.0) * BAR as f64 / 100.0)
                 .round() as usize;

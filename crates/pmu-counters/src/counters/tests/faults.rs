@@ -156,6 +156,37 @@ fn a_counter_that_had_no_turn_is_estimated_from_the_others() {
 }
 
 #[test]
+fn one_refused_thread_costs_no_other_its_row() {
+    let script = Script {
+        refuse: |open, _| (open.site.task == Some(1)).then_some(Errno::PERM),
+        ..Script::default()
+    };
+    let setup =
+        Setup { aggregation: Aggregation::Thread, ..Setup::new(Target::Threads(vec![1, 2])) };
+    let lines = lines(&script.count("zen4", &Request::events("r1:u"), setup));
+    assert!(lines[0].ends_with("Denied") || lines[0].ends_with("ForeignTask"), "{lines:?}");
+    assert_eq!(lines[1], "unknown-2 r1:u 1000 100%");
+}
+
+#[test]
+fn late_threads_leave_no_value_unless_the_caveat_is_shown() {
+    for (keep_incomplete, expected) in
+        [(false, "r1 Incomplete(LateThreads)"), (true, "r1 1000 100%")]
+    {
+        Script::default().with_counters(
+            "zen4",
+            &Request::events("r1"),
+            Setup { keep_incomplete, ..on_task() },
+            |counters| {
+                counters.fall_short(crate::Shortfall::LateThreads);
+                assert_eq!(lines(counters.read()), [expected]);
+                assert_eq!(counters.totals().caveats().len(), usize::from(keep_incomplete));
+            },
+        );
+    }
+}
+
+#[test]
 fn a_trial_finds_the_counters_that_are_free() {
     let script =
         Script { refuse: |_, members| (members == 6).then_some(Errno::INVAL), ..Script::default() };

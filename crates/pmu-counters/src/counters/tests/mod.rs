@@ -239,6 +239,20 @@ fn multiplexing_that_the_plan_did_not_expect_is_scaled_away() {
 }
 
 #[test]
+fn a_core_types_rate_is_over_its_own_cpus() {
+    let readings = Script::default().count(
+        "alderlake",
+        &Request::events("cycles,cpu-clock"),
+        on_cpus("0-23", Aggregation::Global),
+    );
+    let rates = readings
+        .metrics()
+        .iter()
+        .filter(|value| readings.plan()[value.metric].name == "cycles_frequency");
+    assert_eq!(rates.map(|rate| rate.value).collect::<Vec<_>>(), [Ok(1.0), Ok(1.0)]);
+}
+
+#[test]
 fn repeats_give_the_mean_and_its_standard_error() {
     let run = |share| {
         Script { share, ..Script::default() }.count(

@@ -155,7 +155,8 @@ impl Script {
                 .unwrap();
         let text = text
             + "proc/sys/kernel/perf_event_paranoid\t2\nproc/sys/kernel/nmi_watchdog\t1\n\
-               proc/self/status\tCapEff: 0\nproc/1/comm\tinit\n";
+               proc/self/status\tCapEff: 0\nproc/1/comm\tinit\n\
+               proc/1/task/1/stat\t1 (init) S 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0\n";
         let snapshot: Snapshot = text.parse().unwrap();
         let machine: Machine =
             snapshot.expand(root.path()).unwrap().with_procfs(root.path().join("proc"));
