@@ -45,7 +45,11 @@ pub(crate) fn numerals() -> Numerals {
         }
         let item =
             |item| CStr::from_ptr(libc::nl_langinfo_l(item, locale)).to_string_lossy().into_owned();
-        let numerals = Numerals { thousands: item(libc::THOUSEP), decimal: item(libc::RADIXCHAR) };
+        // This is glibc's `GROUPING`, which the libc crate has no name for.
+        let grouping =
+            CStr::from_ptr(libc::nl_langinfo_l(libc::THOUSEP + 1, locale)).to_bytes().to_vec();
+        let numerals =
+            Numerals { grouping, thousands: item(libc::THOUSEP), decimal: item(libc::RADIXCHAR) };
         libc::freelocale(locale);
         numerals
     }

@@ -5,15 +5,17 @@ use std::fmt::Write;
 /// How the text layout spells numbers. CSV and JSON never follow it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Numerals {
-    /// What goes between groups of three digits.
+    /// What goes between groups of digits.
     pub thousands: String,
+    /// The sizes of the groups from the right, as `localeconv` gives them. The last is repeated.
+    pub grouping: Vec<u8>,
     /// The decimal mark.
     pub decimal: String,
 }
 
 impl Default for Numerals {
     fn default() -> Self {
-        Self { thousands: String::new(), decimal: ".".to_owned() }
+        Self { thousands: String::new(), grouping: vec![3], decimal: ".".to_owned() }
     }
 }
 
@@ -27,7 +29,13 @@ impl Numerals {
             out.replace_range(point..=point, &self.decimal);
         }
         let first_digit = start + usize::from(out[start..].starts_with('-'));
-        for at in (first_digit + 1..point.saturating_sub(2)).rev().step_by(3) {
+        let sizes = self.grouping.iter().chain(self.grouping.last().into_iter().cycle());
+        let mut at = point;
+        for size in sizes.map(|&size| usize::from(size)) {
+            if size == 0 || at <= first_digit + size {
+                break;
+            }
+            at -= size;
             out.insert_str(at, &self.thousands);
         }
     }
@@ -62,7 +70,13 @@ pub(crate) fn decimals_to_show(value: f64, usual: usize) -> usize {
 
 #[test]
 fn spelling() {
-    let german = Numerals { thousands: ".".into(), decimal: ",".into() };
+    let german = Numerals { thousands: ".".into(), decimal: ",".into(), grouping: vec![3] };
+    let (indian, mut crore) = (
+        Numerals { thousands: ",".into(), decimal: ".".into(), grouping: vec![3, 2] },
+        String::new(),
+    );
+    indian.push(&mut crore, 123456789.0, 0);
+    assert_eq!(crore, "12,34,56,789");
     let spell = |value, decimals| {
         let mut out = String::from("x");
         german.push(&mut out, value, decimals);
