@@ -3,6 +3,7 @@
 use std::fmt;
 
 use pmu_counters::{Caveat, Counts, Missing, NoValue};
+use pmu_report::format::{Columns, markdown, printable, three_digits};
 use serde_json::{Map, Value, json};
 
 use crate::Format;
@@ -43,26 +44,8 @@ pub struct Table {
     pub rows: Vec<Row>,
 }
 
-/// At least three significant digits, so that nothing small looks like 0.
-fn number(value: f64) -> String {
-    let decimals =
-        if value == 0.0 { 0.0 } else { (2.0 - value.abs().log10().floor()).clamp(0.0, 12.0) };
-    format!("{value:.*}", decimals as usize)
-}
-
-/// Text that cannot start another line, steer a terminal or, in Markdown, be markup.
 fn escaped(text: &str, format: Format) -> String {
-    let mut safe = String::new();
-    for letter in text.chars() {
-        match letter {
-            _ if letter.is_control() => safe.extend(letter.escape_default()),
-            _ if format == Format::Markdown && r"\`*_[]<>|&~$".contains(letter) => {
-                safe.extend(['\\', letter])
-            }
-            _ => safe.push(letter),
-        }
-    }
-    safe
+    if format == Format::Markdown { markdown(text) } else { printable(text) }
 }
 
 /// A column's heading. A name such as `cs_per_second` does not say that the second is of CPU time.
@@ -128,7 +111,7 @@ impl Table {
         headings.extend(columns.map(|(name, unit)| escaped(&heading(name, unit), format)));
         headings.push("noise".to_owned());
         let line = |row: &Row| {
-            let values = row.values.iter().map(|value| value.map_or("-".to_owned(), number));
+            let values = row.values.iter().map(|value| value.map_or("-".to_owned(), three_digits));
             let noise = row.noise.map_or("-".to_owned(), |noise| format!("{noise:.1}%"));
             [escaped(&row.name, format)].into_iter().chain(values).chain([noise]).collect()
         };
@@ -136,33 +119,23 @@ impl Table {
     }
 
     fn grid(&self, format: Format) -> String {
-        let mut lines = self.cells(format);
-        let width = |at: usize| {
-            lines
-                .iter()
-                .filter_map(|line| line.get(at))
-                .map(|cell| cell.chars().count())
-                .fold(2, usize::max)
-        };
-        let widths: Vec<_> = (0..lines[0].len()).map(width).collect();
+        let lines = self.cells(format);
+        let columns = Columns::fitting(&lines);
+        let mut lines: Vec<_> = lines.iter().map(|line| columns.pad(line)).collect();
         let [before, between, after] = if format == Format::Markdown {
-            let rule = |(at, &width): (usize, &usize)| {
-                "-".repeat(width - 1) + if at == 0 { "-" } else { ":" }
+            let rule = |(at, heading): (usize, &String)| {
+                "-".repeat(heading.chars().count().max(2) - 1) + if at == 0 { "-" } else { ":" }
             };
-            lines.insert(1, widths.iter().enumerate().map(rule).collect());
+            lines.insert(1, lines[0].iter().enumerate().map(rule).collect());
             ["| ", " | ", " |"]
         } else {
             ["", "  ", ""]
         };
-        let pad = |(at, (cell, &width)): (usize, (&String, &usize))| {
-            let padding = " ".repeat(width - cell.chars().count());
-            if at == 0 { format!("{cell}{padding}") } else { padding + cell }
-        };
-        let line = |cells: &Vec<String>| {
-            let cells: Vec<_> = cells.iter().zip(&widths).enumerate().map(pad).collect();
-            [before, &cells.join(between), after].concat()
-        };
-        lines.iter().map(line).collect::<Vec<_>>().join("\n")
+        lines
+            .iter()
+            .map(|cells| [before, &cells.join(between), after].concat())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     fn json(&self) -> Value {
@@ -221,7 +194,7 @@ fn layouts() {
         &[
             r"| function | ns/op |     x\_y | IPC | noise |",
             r"| -------- | ----: | -------: | --: | ----: |",
-            r"| a\|b\n   |  1235 | 0.000123 |   - |  0.4% |",
+            r"| a\|b\\n  |  1235 | 0.000123 |   - |  0.4% |",
         ],
     );
     let json: Value = table.render(Format::Json).parse().unwrap();

@@ -38,7 +38,7 @@ pub(crate) fn divert(arguments: &mut Vec<OsString>) -> Result<Option<u8>> {
         }
         Some(other) => {
             ensure!(
-                !crate::sys::is_privileged(),
+                !pmu_counters::Environment::is_privileged(),
                 "'perf {other}' is not part of pmu-cli, which does not look for another perf on PATH when it has more privileges than its caller"
             );
             let (perf, passed) = next_perf().with_context(|| {

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use pmu_counters::Spread;
 use pmu_sysfs::{Machine, Pmu};
 
-use crate::cli::Subcommand;
+use crate::subcommand::Subcommand;
 
 /// Time parts of pmu-cli itself
 #[derive(clap::Args)]
@@ -41,10 +41,10 @@ fn census(pmus: &[&Pmu]) -> Result<Vec<(String, [usize; 3])>> {
 
 fn time(scan: Scan, iterations: u32) -> Result<Spread> {
     let (expected, mut microseconds) =
-        (census(&scan(&crate::host::machine())?)?, Spread::default());
+        (census(&scan(&pmu_counters::Environment::machine())?)?, Spread::default());
     for _ in 0..iterations {
         let start = Instant::now();
-        let machine = crate::host::machine();
+        let machine = pmu_counters::Environment::machine();
         let pmus = scan(&machine)?;
         Pmu::scan(&pmus)?;
         microseconds.add(start.elapsed().as_secs_f64() * 1e6);

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use pmu_counters::Environment;
 use pmu_events::{Catalog, Catalogs, ErrorKind, Location, Model};
 use pmu_jevents::{Compiled, Mode, Progress, Tree};
 use pmu_sysfs::Machine;
 
-use crate::cli::Subcommand;
 use crate::destination::Destination;
-use crate::host::{self, Host};
+use crate::subcommand::Subcommand;
 
 /// Import a kernel's event tables, with the vendors' descriptions and metrics
 #[derive(clap::Args)]
@@ -51,7 +51,7 @@ impl Subcommand for Flags {
 }
 
 fn location() -> Result<Location> {
-    host::catalog_location().context(
+    Environment::catalog_location().context(
         "there is no place for a catalog: PMU_CATALOG, XDG_DATA_HOME and HOME are unset, \
          or are ignored because this program has more privileges than its caller",
     )
@@ -74,8 +74,8 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
     let catalogs = Catalogs::with_bytes(&output, &compiled.bytes)?;
     let catalog = catalogs.imported().context("nothing was compiled")?;
     // An import needs no sysfs, so one that cannot be read only leaves out what concerns this CPU.
-    let ids = cpuids(&host::machine()).unwrap_or_default();
-    let is_in_use = host::catalog_location()
+    let ids = cpuids(&Environment::machine()).unwrap_or_default();
+    let is_in_use = Environment::catalog_location()
         .is_some_and(|place| place.path() == output || is_same_file(place.path(), &output));
     if is_in_use && let Some(loss) = loss(&output, &catalogs, &compiled, &ids)? {
         bail!(
@@ -204,7 +204,7 @@ fn cpuids(machine: &Machine) -> Result<Vec<String>> {
 }
 
 fn info() -> Result<()> {
-    let (Host { machine, catalogs }, mut out) = (Host::new()?, io::stdout());
+    let (Environment { machine, catalogs, .. }, mut out) = (Environment::new()?, io::stdout());
     catalogs.imported().map(Catalog::verify).transpose()?;
     let ids = cpuids(&machine)?;
     writeln!(

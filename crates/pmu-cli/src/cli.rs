@@ -1,18 +1,15 @@
-//! The subcommands.
+//! Parsing the command line, running the subcommand that it names, and turning a failure into a status.
 
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
+use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::{ArgMatches, Args, FromArgMatches};
 
-use crate::{as_perf, bench, completions, encode, stat};
+use crate::subcommand::{CANNOT_RUN, FAILED, NOT_FOUND, Subcommand};
+use crate::{as_perf, bench, completions, encode, man, stat};
 
-/// A subcommand's flags, and what it does with them.
-pub(crate) trait Subcommand: Args + FromArgMatches {
-    /// Does the work, and returns the exit status. `matches` has the order of the flags.
-    fn run(self, matches: &ArgMatches) -> Result<u8>;
-}
+const BROKEN_PIPE: u8 = 128 + libc::SIGPIPE as u8;
 
 struct Entry {
     name: &'static str,
@@ -38,12 +35,16 @@ const SUBCOMMANDS: &[Entry] = &[
     entry::<crate::export::Flags>("export"),
     entry::<crate::catalog::Flags>("catalog"),
     entry::<completions::Flags>("completions"),
-    entry::<crate::man::Flags>("man"),
+    Entry {
+        name: "man",
+        add_flags: man::Flags::augment_args,
+        run: |matches| man::Flags::from_arg_matches(matches)?.run(interface(None)),
+    },
     entry::<bench::Flags>("bench"),
 ];
 
 /// The whole interface or, to start faster, only the subcommand called `only`.
-pub(crate) fn interface(only: Option<&str>) -> clap::Command {
+fn interface(only: Option<&str>) -> clap::Command {
     let entries = SUBCOMMANDS.iter().filter(|entry| only.is_none_or(|only| only == entry.name));
     clap::Command::new("pmu-cli")
         .version(env!("CARGO_PKG_VERSION"))
@@ -55,9 +56,9 @@ pub(crate) fn interface(only: Option<&str>) -> clap::Command {
         .subcommands(entries.map(|entry| (entry.add_flags)(clap::Command::new(entry.name))))
 }
 
-pub(crate) fn run(mut arguments: Vec<OsString>) -> Result<u8> {
+fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
     if std::env::var_os(completions::ASKING).is_some() {
-        return completions::answer(arguments);
+        return completions::answer(arguments, interface(None));
     }
     if let Some(status) = as_perf::divert(&mut arguments)? {
         return Ok(status);
@@ -72,19 +73,49 @@ pub(crate) fn run(mut arguments: Vec<OsString>) -> Result<u8> {
         Err(answer) => {
             // clap repeats what was typed as it is.
             match has_controls && answer.use_stderr() {
-                true => std::io::stderr()
-                    .write_all(pmu_report::printable_lines(&answer.to_string()).as_bytes())?,
+                true => io::stderr().write_all(
+                    pmu_report::format::printable_lines(&answer.to_string()).as_bytes(),
+                )?,
                 false => answer.print()?,
             }
-            return Ok(if answer.use_stderr() { crate::FAILED } else { 0 });
+            return Ok(if answer.use_stderr() { FAILED } else { 0 });
         }
     };
     let status =
         match matches.subcommand().and_then(|(name, own)| Some((find(name.as_ref())?, own))) {
             Some((entry, own)) => (entry.run)(own),
-            None => Ok(crate::FAILED),
+            None => Ok(FAILED),
         };
     // The process is about to end, so freeing these would be wasted time.
     std::mem::forget((interface, matches));
+    status
+}
+
+/// Runs a command line, and returns the exit status.
+pub(crate) fn run(arguments: Vec<OsString>) -> u8 {
+    let error =
+        match dispatch(arguments).and_then(|status| Ok(io::stdout().flush().map(|()| status)?)) {
+            Ok(status) => return status,
+            Err(error) => error,
+        };
+    let (status, cause) = match error.downcast_ref() {
+        Some(pmu_counters::Error::Exec { cause, .. })
+            if cause.kind() == io::ErrorKind::NotFound =>
+        {
+            (NOT_FOUND, None)
+        }
+        Some(pmu_counters::Error::Exec { .. }) => (CANNOT_RUN, None),
+        Some(pmu_counters::Error::Os { cause, .. }) => (FAILED, Some(cause)),
+        _ => (FAILED, error.downcast_ref::<io::Error>()),
+    };
+    if cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+        return BROKEN_PIPE;
+    }
+    // If stderr is gone too, the status is all that is left to say it with.
+    let _ = writeln!(
+        io::stderr(),
+        "pmu-cli: {}",
+        pmu_report::format::printable_lines(&format!("{error:#}"))
+    );
     status
 }

@@ -9,13 +9,12 @@ use anyhow::{Context, Result, ensure};
 use clap::{ArgMatches, value_parser};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use pmu_compare::{Comparison, Contest, Error, Extension, Length, Limit, Record, Rules};
-use pmu_counters::{Signals, Trial};
-use pmu_report::printable;
+use pmu_counters::{Environment, Signals, Trial};
+use pmu_report::format::printable;
 
-use crate::cli::Subcommand;
 use crate::destination::Destination;
 use crate::flags::EventFlags;
-use crate::host::Host;
+use crate::subcommand::Subcommand;
 
 const OVER_LIMIT: u8 = 1;
 const UNCLEAR: u8 = 2;
@@ -169,10 +168,12 @@ impl RunFlags {
             Some(runs) => Length::Runs(runs),
             None => Length::Time { budget: self.time, at_least: self.min_runs },
         };
-        (rules.warmup, rules.prepare, rules.shell) =
-            (self.warmup, self.prepare.clone(), self.shell.clone());
-        (rules.allow_failure, rules.show_output, rules.inherit_sigpipe) =
-            (self.ignore_failure, self.show_output, true);
+        rules.warmup = self.warmup;
+        rules.prepare.clone_from(&self.prepare);
+        rules.shell.clone_from(&self.shell);
+        rules.allow_failure = self.ignore_failure;
+        rules.show_output = self.show_output;
+        rules.inherit_sigpipe = true;
         rules
     }
 }
@@ -236,8 +237,8 @@ impl Subcommand for Flags {
     fn run(self, matches: &ArgMatches) -> Result<u8> {
         let (gate, mut outputs) = (&self.gate, self.outputs()?);
         let baseline = gate.against.as_deref().map(Record::read).transpose()?;
-        let (host, bundles) = (Host::new()?, self.events.user_bundles()?);
-        let planner = host.planner().with_bundles(&bundles).with_probe(&Trial);
+        let (environment, bundles) = (Environment::new()?, self.events.user_bundles()?);
+        let planner = environment.planner().with_bundles(&bundles).with_probe(&Trial);
         let request = self.events.request(matches)?;
         let mut contest = Contest::new(&planner, &request, &self.commands, self.runs.rules())
             .map_err(with_advice)?;

@@ -7,10 +7,10 @@ use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use clap_complete::env::Shells;
 use clap_complete::{ArgValueCompleter, CompleteEnv, CompletionCandidate};
+use pmu_counters::Environment;
 use pmu_plan::{Category, Query};
 
-use crate::cli::{Subcommand, interface};
-use crate::host::{self, Host};
+use crate::subcommand::Subcommand;
 
 /// The scripts set this to the shell's name when they call back.
 pub(crate) const ASKING: &str = "PMU_CLI_COMPLETE";
@@ -34,7 +34,7 @@ impl Subcommand for Flags {
 }
 
 /// Prints the completions of a command line.
-pub(crate) fn answer(arguments: Vec<OsString>) -> Result<u8> {
+pub(crate) fn answer(arguments: Vec<OsString>, interface: clap::Command) -> Result<u8> {
     let with_names = |flag: clap::Arg| {
         let categories: &[Category] = match flag.get_id().as_str() {
             "event" | "specs" => &Category::EVENTS,
@@ -47,7 +47,7 @@ pub(crate) fn answer(arguments: Vec<OsString>) -> Result<u8> {
         }))
     };
     let completer = CompleteEnv::with_factory(|| {
-        interface(None).mut_subcommands(|command| command.mut_args(with_names))
+        interface.clone().mut_subcommands(|command| command.mut_args(with_names))
     });
     completer.var(ASKING).try_complete(arguments, std::env::current_dir().ok().as_deref())?;
     Ok(0)
@@ -58,8 +58,8 @@ fn complete(typed: &OsStr, categories: &[Category]) -> Result<Vec<CompletionCand
     let typed = typed.to_string_lossy();
     let (done, start) =
         typed.split_at(typed.rfind([',', '{']).map_or(0, |separator| separator + 1));
-    let (host, bundles) = (Host::new()?, host::user_bundles(None)?);
-    let planner = host.planner().with_bundles(&bundles);
+    let (environment, bundles) = (Environment::new()?, Environment::user_bundles(None)?);
+    let planner = environment.planner().with_bundles(&bundles);
     let listing = planner.inventory().list(&Query::of(categories.iter().copied()))?;
     let names = listing.names().into_iter().chain(listing.group_names());
     let fitting = names

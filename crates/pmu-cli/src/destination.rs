@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use pmu_report::printable;
+use pmu_report::format::printable;
 
 pub(crate) struct Destination {
     file: pmu_file::Destination,

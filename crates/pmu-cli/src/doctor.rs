@@ -3,11 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::Result;
-use pmu_counters::Checkup;
+use pmu_counters::{Checkup, Environment};
 use pmu_report::CheckupView;
 
-use crate::cli::Subcommand;
-use crate::host::Host;
+use crate::subcommand::Subcommand;
 
 /// Show what can be counted here, and what to do about the rest
 #[derive(clap::Args)]
@@ -19,8 +18,8 @@ pub(crate) struct Flags {
 
 impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
-        let host = Host::new()?;
-        let checkup = Checkup::run(&host.machine, &host.catalogs)?;
+        let environment = Environment::new()?;
+        let checkup = Checkup::run(&environment.machine, &environment.catalogs)?;
         let view = CheckupView(&checkup);
         let text = if self.json { view.to_json() + "\n" } else { view.to_string() };
         io::stdout().write_all(text.as_bytes())?;

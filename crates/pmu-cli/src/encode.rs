@@ -3,11 +3,11 @@
 use std::io::{self, BufRead, BufWriter, Write};
 
 use anyhow::{Result, anyhow};
+use pmu_counters::Environment;
 use pmu_plan::{Plan, Planner, Request, Source};
 use pmu_report::EncodedEvent;
 
-use crate::cli::Subcommand;
-use crate::host::Host;
+use crate::subcommand::Subcommand;
 
 /// Show what events become on this machine, without opening them
 #[derive(clap::Args)]
@@ -30,9 +30,9 @@ fn plan(planner: &Planner<'_>, spec: &str) -> Result<Plan> {
 
 impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
-        let host = Host::new()?;
+        let environment = Environment::new()?;
         let (planner, mut out, mut status) =
-            (host.planner(), BufWriter::new(io::stdout().lock()), 0);
+            (environment.planner(), BufWriter::new(io::stdout().lock()), 0);
         let mut encode = |spec: &str| match plan(&planner, spec) {
             Ok(plan) => plan
                 .rows()
@@ -45,14 +45,14 @@ impl Subcommand for Flags {
                     }
                 }),
             Err(error) => {
-                status = crate::FAILED;
+                status = crate::subcommand::FAILED;
                 match self.json {
                     true => writeln!(out, "{}", EncodedEvent::refusal_json(spec, &error)),
                     false => out.flush().and_then(|()| {
                         writeln!(
                             io::stderr(),
                             "pmu-cli: {}",
-                            pmu_report::printable_lines(&error.to_string())
+                            pmu_report::format::printable_lines(&error.to_string())
                         )
                     }),
                 }

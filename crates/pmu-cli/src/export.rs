@@ -7,13 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgMatches;
-use pmu_counters::{Setup, Signals, Target, Trial};
+use pmu_counters::{Environment, Setup, Signals, Target, Trial};
 use pmu_export::{Exporter, Notice, Server, Service};
 use pmu_plan::Scope;
 
-use crate::cli::Subcommand;
 use crate::flags::{EventFlags, PlaceFlags};
-use crate::host::Host;
+use crate::subcommand::Subcommand;
 
 const DEFAULT_PORT: u16 = 9858;
 
@@ -63,31 +62,37 @@ fn log(signals: &Signals, notice: &Notice) {
 }
 
 impl Flags {
-    fn exporter<'h>(&self, host: &'h Host, matches: &ArgMatches) -> Result<Exporter<'h>> {
+    fn exporter<'h>(
+        &self,
+        environment: &'h Environment,
+        matches: &ArgMatches,
+    ) -> Result<Exporter<'h>> {
         let (bundles, cpus) = (self.events.user_bundles()?, self.places.cpus()?);
         let mut request = self.events.request(matches)?;
         (request.scope, request.merge) = (Scope::Machine(cpus.clone()), self.places.merge());
         (request.batch_software, request.metric_options.thresholds) = (true, false);
-        let plan = host.planner().with_bundles(&bundles).with_probe(&Trial).plan(&request)?;
+        let plan =
+            environment.planner().with_bundles(&bundles).with_probe(&Trial).plan(&request)?;
         let mut setup = Setup::new(Target::Cpus(cpus));
         setup.aggregation = self.places.aggregation();
         Ok(match &self.places.for_each_cgroup {
-            Some(list) => Exporter::for_each_cgroup(&host.machine, plan, setup, list)?,
-            None => Exporter::new(&host.machine, plan, setup)?,
+            Some(list) => Exporter::for_each_cgroup(&environment.machine, plan, setup, list)?,
+            None => Exporter::new(&environment.machine, plan, setup)?,
         })
     }
 }
 
 impl Subcommand for Flags {
     fn run(self, matches: &ArgMatches) -> Result<u8> {
-        let (host, signals, mut service) = (Host::new()?, Signals::catch()?, Service::default());
+        let (environment, signals, mut service) =
+            (Environment::new()?, Signals::catch()?, Service::default());
         let default = self.textfile.is_none().then(|| (Ipv4Addr::LOCALHOST, DEFAULT_PORT).into());
         service.server = self.listen.or(default).map(Server::bind).transpose()?;
         service.window = self.window.unwrap_or(service.window);
         service.textfile.clone_from(&self.textfile);
 
         pmu_counters::raise_descriptor_limit();
-        let mut exporter = self.exporter(&host, matches)?;
+        let mut exporter = self.exporter(&environment, matches)?;
         let log = |notice| log(&signals, &notice);
         exporter.take_notices().into_iter().for_each(log);
         ensure!(!exporter.counts_nothing(), "none of the events can be counted");

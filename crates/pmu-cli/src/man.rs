@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap_mangen::Man;
 
-use crate::cli::{Subcommand, interface};
-
 /// Print a manual page, made from the flags
 #[derive(clap::Args)]
 #[command(after_help = "To read one:  pmu-cli man stat | man -l -")]
@@ -19,9 +17,9 @@ pub(crate) struct Flags {
     output: Option<PathBuf>,
 }
 
-impl Subcommand for Flags {
-    fn run(self, _: &clap::ArgMatches) -> Result<u8> {
-        let mut whole = interface(None).disable_help_subcommand(true);
+impl Flags {
+    pub(crate) fn run(self, interface: clap::Command) -> Result<u8> {
+        let mut whole = interface.disable_help_subcommand(true);
         whole.build();
         if let Some(folder) = &self.output {
             let written = std::fs::create_dir_all(folder)

@@ -1,38 +1,24 @@
-//! The entry point, and what only the C library knows. All of this crate's `unsafe` is here.
+//! What only the C library knows: inherited descriptors, the locale and the local time.
 #![expect(unsafe_code)]
 
-use std::ffi::{CStr, OsStr, c_char, c_int};
-use std::os::fd::{AsRawFd, IntoRawFd};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::CStr;
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd, RawFd};
 
-use pmu_report::Numerals;
-use rustix::fs::{Mode, OFlags};
+use pmu_report::format::Numerals;
 
-#[unsafe(no_mangle)]
-extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
-    // SAFETY: the C runtime passes `argc` strings that live as long as the process.
-    let word = |index| unsafe { CStr::from_ptr(*argv.add(index)) };
-    let arguments =
-        (0..argc as usize).map(|index| OsStr::from_bytes(word(index).to_bytes()).to_owned());
-    fill_standard_descriptors();
-    crate::run(arguments.collect()).into()
-}
-
-/// Keeps files from taking the numbers of closed standard descriptors. The command finds them closed still.
-fn fill_standard_descriptors() {
-    let mut standard = [0, 1, 2].map(|fd| libc::pollfd { fd, events: 0, revents: 0 });
-    // SAFETY: the call writes only to the three entries.
-    unsafe { libc::poll(standard.as_mut_ptr(), 3, 0) };
-    for _ in standard.iter().filter(|entry| entry.revents & libc::POLLNVAL != 0) {
-        let null = rustix::fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty());
-        null.ok().filter(|null| null.as_raw_fd() <= 2).map(IntoRawFd::into_raw_fd);
+/// A private copy of a descriptor that this process inherited, such as the N of `--log-fd N`.
+///
+/// Everything that this program opens is closed on `exec`, and nothing that it inherited can be. So
+/// a number that names one of its own files is refused, like one that is not open.
+pub(crate) fn duplicate_inherited(fd: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: the call changes nothing, and fails if `fd` is not open.
+    let flags = unsafe { libc::fcntl(fd, libc::F_GETFD) };
+    if flags == -1 || flags & libc::FD_CLOEXEC != 0 {
+        return Err(rustix::io::Errno::BADF.into());
     }
-}
-
-/// Whether this process has privileges that its caller lacks, as from file capabilities.
-pub(crate) fn is_privileged() -> bool {
-    // SAFETY: the call only reads the auxiliary vector.
-    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+    // SAFETY: it is open, and stays so because nothing in this process owns it.
+    unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned()
 }
 
 /// How the user's locale spells numbers.

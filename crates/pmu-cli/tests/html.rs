@@ -93,7 +93,7 @@ fn a_metric_over_places_and_intervals_is_that_of_the_summed_counts() {
     let cpus: f64 = shell("getconf _NPROCESSORS_CONF").stdout.trim().parse().unwrap();
     assert!((x * (faults + 1.0) / switches - 1.0).abs() < 1e-3, "{x} of {switches} and {faults}");
     assert!((y * cpus / switches - 1.0).abs() < 1e-3);
-    assert!(page.contains(&format!("overall {}, peak", pmu_report::compact(x))));
+    assert!(page.contains(&format!("overall {}, peak", pmu_report::format::compact(x))));
 }
 
 #[test]

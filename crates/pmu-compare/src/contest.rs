@@ -1,13 +1,13 @@
 //! Running the commands in shuffled rounds, so that drift hits them all alike.
 
 use std::fs::File;
-use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pmu_counters::{Command, Exit, Observer, Outcome, Readings, Session, Setup, Signals, Target};
+use pmu_counters::{Cancel, Command, Hooks, Observer, Outcome, Progress, Session, Setup, Target};
 use pmu_plan::{Merge, Planner, Request};
 use pmu_report::Notes;
+use pmu_sysfs::Machine;
 
 use crate::measures::Measures;
 use crate::totals::Totals;
@@ -72,7 +72,7 @@ impl Default for Rules {
     }
 }
 
-struct Entrant {
+struct Benchmark {
     command: Command,
     preparation: Option<(String, Command)>,
     totals: Option<Totals>,
@@ -81,10 +81,10 @@ struct Entrant {
 /// A comparison that is being measured. Call [`round`](Self::round) until it [`is_done`](Self::is_done).
 pub struct Contest<'m> {
     rules: Rules,
-    entrants: Vec<Entrant>,
+    benchmarks: Vec<Benchmark>,
     /// One set of counters serves all the commands.
-    counted: Session<'m>,
-    uncounted: Session<'m>,
+    session: Session<'m>,
+    machine: &'m Machine,
     passes: usize,
     has_default_events: bool,
     measures: Option<Measures>,
@@ -104,21 +104,23 @@ impl<'m> Contest<'m> {
         rules: Rules,
     ) -> Result<Self, Error> {
         let lines: Vec<&str> = commands.iter().map(AsRef::as_ref).collect();
-        let entrants = entrants(&lines, &rules)?;
+        let benchmarks = benchmarks(&lines, &rules)?;
         let (mut request, has_default_events) = (request.clone(), request.is_default());
         request.events.extend(has_default_events.then(|| DEFAULT_EVENTS.into()));
         // Which type of core a run lands on is chance, so only the sum over the types compares.
         (request.no_multiplex, request.merge) = (true, Merge::CoreTypes);
         request.metric_options.thresholds = false;
         let plan = Arc::new(planner.plan(&request).map_err(pmu_counters::Error::from)?);
-        let session = |plan| Session::new(planner.machine(), plan, Setup::new(Target::Command(0)));
+        let mut session =
+            Session::new(planner.machine(), plan.clone(), Setup::new(Target::SessionCommand));
+        session.measures_memory = true;
         let samples = lines.iter().map(|line| Samples::new(line, Vec::new())).collect();
         Ok(Self {
             rules,
-            entrants,
+            benchmarks,
             passes: plan.passes(),
-            counted: session(plan),
-            uncounted: session(Arc::default()),
+            session,
+            machine: planner.machine(),
             has_default_events,
             measures: None,
             record: Record::new(planner.machine().into(), samples),
@@ -177,94 +179,114 @@ impl<'m> Contest<'m> {
 
     /// Runs each command for one sample, or for a warm-up, in a new order. An error ends the
     /// contest, but leaves its [`record`](Self::record).
-    pub fn round(&mut self, signals: &Signals) -> Result<(), Error> {
-        let mut order: Vec<_> = (0..self.entrants.len()).collect();
+    ///
+    /// # Errors
+    /// If a command or its preparation fails, or `cancel` interrupts them.
+    pub fn round(&mut self, cancel: &dyn Cancel) -> Result<(), Error> {
+        let mut order: Vec<_> = (0..self.benchmarks.len()).collect();
         fastrand::shuffle(&mut order);
-        if self.warmed < self.rules.warmup {
-            for index in order {
-                self.prepare(index, signals)?;
-                let (_, exit) = run(&mut self.uncounted, &self.entrants[index].command, signals)?;
-                self.rules.has_failed(&self.record.commands[index], exit)?;
+        let (start, is_warmup) = (Instant::now(), self.warmed < self.rules.warmup);
+        for index in order {
+            let command = self.benchmarks[index].command.clone();
+            let mut sampler = Sampler {
+                machine: self.machine,
+                cancel,
+                allow_failure: self.rules.allow_failure,
+                has_default_events: self.has_default_events,
+                benchmark: &mut self.benchmarks[index],
+                all: &mut self.record.commands,
+                index,
+                measures: &mut self.measures,
+                notes: &mut self.notes,
+            };
+            let mut progress = Progress::default();
+            if is_warmup {
+                sampler.before_run(&mut progress)?;
+                sampler.check(run_uncounted(self.machine, &command, cancel)?)?;
+            } else {
+                self.session.command = Some(command);
+                self.session.repeat(Some(1), Some(cancel), &mut sampler, &mut progress)?;
             }
-            self.warmed += 1;
-            return Ok(());
+            progress.interrupted.map_or(Ok(()), |signal| Err(Error::Interrupted(signal)))?;
         }
-        let start = Instant::now();
-        order.into_iter().try_for_each(|index| self.sample(index, signals))?;
-        self.rounds += 1;
-        self.spent += start.elapsed();
+        if is_warmup {
+            self.warmed += 1;
+        } else {
+            self.rounds += 1;
+            self.spent += start.elapsed();
+        }
         Ok(())
     }
+}
 
-    fn prepare(&mut self, index: usize, signals: &Signals) -> Result<(), Error> {
-        let Some((line, command)) = &self.entrants[index].preparation else { return Ok(()) };
-        match run(&mut self.uncounted, command, signals)?.1.code() {
+/// Takes one sample of the command at `index`.
+struct Sampler<'a> {
+    machine: &'a Machine,
+    cancel: &'a dyn Cancel,
+    allow_failure: bool,
+    has_default_events: bool,
+    benchmark: &'a mut Benchmark,
+    all: &'a mut [Samples],
+    index: usize,
+    measures: &'a mut Option<Measures>,
+    notes: &'a mut Notes,
+}
+
+impl Sampler<'_> {
+    fn check(&self, status: u8) -> Result<(), Error> {
+        if status == 0 || self.allow_failure {
+            return Ok(());
+        }
+        Err(Error::Failed { command: self.all[self.index].command.clone(), status })
+    }
+}
+
+impl Observer for Sampler<'_> {}
+
+impl Hooks for Sampler<'_> {
+    type Error = Error;
+
+    fn before_run(&mut self, _: &mut Progress) -> Result<(), Error> {
+        let Some((line, command)) = &self.benchmark.preparation else { return Ok(()) };
+        match run_uncounted(self.machine, command, self.cancel)? {
             0 => Ok(()),
             status => Err(Error::PreparationFailed { command: line.clone(), status }),
         }
     }
 
     /// The times and the memory are those of the last pass, so that their spread is that of one run.
-    fn sample(&mut self, index: usize, signals: &Signals) -> Result<(), Error> {
-        let mut has_failed = false;
-        loop {
-            self.prepare(index, signals)?;
-            let (outcome, exit) = run(&mut self.counted, &self.entrants[index].command, signals)?;
-            has_failed |= self.rules.has_failed(&self.record.commands[index], exit)?;
-            if !outcome.is_complete {
-                continue;
-            }
-            let (readings, all) = (outcome.readings, &mut self.record.commands);
-            let measures = self.measures.get_or_insert_with(|| {
-                let (measures, series) = Measures::new(readings, self.has_default_events);
-                all.iter_mut().for_each(|samples| samples.series.clone_from(&series));
-                measures
-            });
-            let known = &mut self.entrants[index].totals;
-            known.iter_mut().for_each(|totals| totals.add(readings));
-            let totals = known.get_or_insert_with(|| Totals::new(readings));
-            measures.take(readings, exit.usage, totals, &mut all[index].series);
-            all[index].runs += 1;
-            all[index].failures += usize::from(has_failed);
-            self.notes.observe(readings);
+    fn after_run(&mut self, outcome: Outcome<'_>, progress: &mut Progress) -> Result<(), Error> {
+        let Some(exit) = outcome.exit.filter(|_| !progress.is_cut_short) else { return Ok(()) };
+        self.check(exit.code())?;
+        if !outcome.is_complete {
             return Ok(());
         }
-    }
-}
-
-impl Rules {
-    fn has_failed(&self, samples: &Samples, exit: Exit) -> Result<bool, Error> {
-        match exit.code() {
-            status if status == 0 || self.allow_failure => Ok(status != 0),
-            status => Err(Error::Failed { command: samples.command.clone(), status }),
-        }
-    }
-}
-
-struct Unobserved;
-
-impl Observer for Unobserved {
-    fn interval(&mut self, _: Duration, _: &Readings) -> io::Result<()> {
+        let readings = outcome.readings;
+        let measures = self.measures.get_or_insert_with(|| {
+            let (measures, series) = Measures::new(readings, self.has_default_events);
+            self.all.iter_mut().for_each(|samples| samples.series.clone_from(&series));
+            measures
+        });
+        self.benchmark.totals.iter_mut().for_each(|totals| totals.add(readings));
+        let totals = self.benchmark.totals.get_or_insert_with(|| Totals::new(readings));
+        let samples = &mut self.all[self.index];
+        measures.take(readings, exit.usage, totals, &mut samples.series);
+        samples.runs += 1;
+        samples.failures += usize::from(progress.current_status != 0);
+        self.notes.observe(readings);
         Ok(())
     }
-
-    fn announce(&mut self, _: &str) {}
 }
 
-fn run<'s>(
-    session: &'s mut Session<'_>,
-    command: &Command,
-    signals: &Signals,
-) -> Result<(Outcome<'s>, Exit), Error> {
-    session.command = Some(command.clone());
-    let outcome = session.run(signals, &mut Unobserved)?;
-    match (outcome.interrupted, outcome.exit) {
-        (None, Some(exit)) => Ok((outcome, exit)),
-        (signal, _) => Err(Error::Interrupted(signal.unwrap_or_default())),
+/// Returns the command's exit status.
+fn run_uncounted(machine: &Machine, command: &Command, cancel: &dyn Cancel) -> Result<u8, Error> {
+    match Session::run_uncounted(machine, command, Some(cancel))? {
+        (exit, None) => Ok(exit.code()),
+        (_, Some(signal)) => Err(Error::Interrupted(signal)),
     }
 }
 
-fn entrants(lines: &[&str], rules: &Rules) -> Result<Vec<Entrant>, Error> {
+fn benchmarks(lines: &[&str], rules: &Rules) -> Result<Vec<Benchmark>, Error> {
     let (preparations, commands) = (rules.prepare.len(), lines.len());
     if preparations > 1 && preparations != commands {
         return Err(Error::Preparations { preparations, commands });
@@ -283,18 +305,18 @@ fn entrants(lines: &[&str], rules: &Rules) -> Result<Vec<Entrant>, Error> {
         Ok::<_, Error>(if rules.inherit_sigpipe { command.inherit_sigpipe() } else { command })
     };
     let shell = rules.shell.as_deref();
-    let entrant = |(index, line): (usize, &&str)| {
+    let benchmark = |(index, line): (usize, &&str)| {
         let preparation = rules.prepare.get(index).or(rules.prepare.first());
         let preparation = preparation.map(|line| {
             command(line, shell.or(Some("/bin/sh"))).map(|command| (line.clone(), command))
         });
-        Ok(Entrant {
+        Ok(Benchmark {
             command: command(line, shell)?,
             preparation: preparation.transpose()?,
             totals: None,
         })
     };
-    lines.iter().enumerate().map(entrant).collect()
+    lines.iter().enumerate().map(benchmark).collect()
 }
 
 /// Splits a line as a shell would. An operator would become an argument, and the wrong thing be measured.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use pmu_report::printable;
+use pmu_report::format::printable;
 
 /// Why a comparison cannot be made or judged.
 #[derive(Debug, thiserror::Error)]

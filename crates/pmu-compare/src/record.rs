@@ -179,7 +179,7 @@ impl Record {
 
     /// The baseline, unless it would be too large to be read again.
     pub fn to_json(&self) -> Result<String, Error> {
-        let text = crate::view::json_line(self);
+        let text = json_line(self);
         if text.len() > Self::MOST_BYTES { Err(Error::TooLarge) } else { Ok(text) }
     }
 
@@ -191,4 +191,9 @@ impl Record {
             false => Err(Error::OtherCpu { stored: stored.clone(), here: here.clone() }),
         }
     }
+}
+
+pub(crate) fn json_line(value: &impl Serialize) -> String {
+    pmu_report::format::printable_json(serde_json::to_string(value).expect("every key is a string"))
+        + "\n"
 }

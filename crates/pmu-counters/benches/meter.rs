@@ -4,7 +4,7 @@
 use criterion::{Criterion, criterion_group, criterion_main};
 use perf_event::events::Software;
 use perf_event::{Builder, Group};
-use pmu_counters::{Meter, Regions, Request};
+use pmu_counters::{Meter, Regions};
 
 const EVENTS: &str = "task-clock,page-faults,context-switches,cpu-migrations";
 const THE_SAME: [Software; 4] = [
@@ -21,13 +21,6 @@ fn empty_region(c: &mut Criterion) {
         c.bench_function("Meter::measure", |b| b.iter(|| meter.measure(|| ()).unwrap()));
         c.bench_function("Meter::start and stop", |b| {
             b.iter(|| meter.start().and_then(|started| meter.stop(started)).unwrap());
-        });
-    }
-    {
-        let mut meter =
-            Meter::builder(Request::events(EVENTS)).user_space_reads(false).open().unwrap();
-        c.bench_function("Meter::measure by system calls", |b| {
-            b.iter(|| meter.measure(|| ()).unwrap())
         });
     }
     {
@@ -52,28 +45,11 @@ fn empty_region(c: &mut Criterion) {
     });
 }
 
-/// A meter that watches for page faults must not make them dearer.
-fn page_fault(c: &mut Criterion) {
-    let mut c = c.benchmark_group("64 page faults");
-    for (name, watched) in [("unwatched", false), ("watched", true)] {
-        let mut meter =
-            Meter::builder(Request::events(EVENTS)).user_space_reads(watched).open().unwrap();
-        c.bench_function(name, |b| {
-            b.iter(|| {
-                let _region = meter.start().unwrap();
-                let mut page = memmap2::MmapMut::map_anon(64 << 12).unwrap();
-                page.iter_mut().step_by(1 << 12).for_each(|byte| *byte = 1);
-                page
-            });
-        });
-    }
-}
-
 fn other_calls(c: &mut Criterion) {
     c.bench_function("Meter::events", |b| b.iter(|| Meter::events(EVENTS).unwrap()));
     let counts = Meter::events(EVENTS).unwrap().overhead().unwrap();
     c.bench_function("Counts::get", |b| b.iter(|| counts.get("page-faults")));
 }
 
-criterion_group!(group, empty_region, page_fault, other_calls);
+criterion_group!(group, empty_region, other_calls);
 criterion_main!(group);

@@ -15,8 +15,8 @@ use pmu_sysfs::Machine;
 use rustix::process::{Pid, Signal, kill_process};
 use zerocopy::IntoBytes;
 
-use crate::Error;
 use crate::sys::process::{Launch, Message, Preparation, reap, start_held};
+use crate::{Error, SetupError, Usage};
 
 /// How long a command has to exit after it was asked to, before it is killed.
 pub(crate) const GRACE: Duration = Duration::from_secs(3);
@@ -27,37 +27,6 @@ pub struct Command {
     arguments: Arc<[CString]>,
     default_sigpipe: bool,
     standard: [Option<Arc<File>>; 3],
-}
-
-/// What a command and the children that it waited for used, from its `exec` on.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub struct Usage {
-    /// CPU time in user mode.
-    pub user: Duration,
-    /// CPU time in the kernel.
-    pub system: Duration,
-    /// Context switches, voluntary or not.
-    pub context_switches: u64,
-    /// The largest resident set of any one process, in bytes.
-    pub peak_memory: u64,
-    /// The resident set that the process had before its `exec`, in bytes. The kernel counts it as a
-    /// peak too, so a `peak_memory` that is not clearly above it is only an upper bound.
-    pub inherited_memory: u64,
-}
-
-impl Usage {
-    /// What two processes used together.
-    pub(crate) fn plus(self, other: Self) -> Self {
-        Self {
-            user: self.user + other.user,
-            system: self.system + other.system,
-            context_switches: self.context_switches + other.context_switches,
-            peak_memory: self.peak_memory.max(other.peak_memory),
-            ..self
-        }
-    }
 }
 
 /// How a command ended.
@@ -85,7 +54,7 @@ impl Command {
             Ok(arguments) if !arguments.is_empty() => {
                 Ok(Self { arguments, default_sigpipe: true, standard: Default::default() })
             }
-            _ => Err(Error::Setup("a command needs a program, and cannot hold a NUL byte")),
+            _ => Err(SetupError::BadCommand.into()),
         }
     }
 
@@ -102,6 +71,10 @@ impl Command {
         Self { standard, ..self }
     }
 
+    pub(crate) fn inherits_input(&self) -> bool {
+        self.standard[0].is_none()
+    }
+
     /// The name that the kernel will give the command.
     pub(crate) fn task_name(&self) -> String {
         let file =
@@ -110,6 +83,10 @@ impl Command {
     }
 
     /// Starts a process that waits, just before it becomes the command.
+    ///
+    /// # Errors
+    /// If [clone(2)](https://man7.org/linux/man-pages/man2/clone.2.html) fails. A program that cannot
+    /// be executed is reported when it is waited for.
     pub fn hold(&self) -> Result<Held, Error> {
         self.hold_sharing(false)
     }
@@ -172,8 +149,11 @@ impl Child {
     }
 
     /// Waits for the command to exit.
+    ///
+    /// # Errors
+    /// If the program could not be executed, or [wait4(2)](https://man7.org/linux/man-pages/man2/wait4.2.html) fails.
     pub fn wait(mut self) -> Result<Exit, Error> {
-        self.reap(true)?.ok_or(Error::Setup("the command was already waited for"))
+        self.reap(true)?.ok_or_else(no_child)
     }
 
     /// How the command ended, if it has.
@@ -184,10 +164,7 @@ impl Child {
     fn reap(&mut self, block: bool) -> Result<Option<Exit>, Error> {
         // Its id may belong to another process by now.
         if self.is_reaped {
-            return self
-                .exit
-                .map(Some)
-                .ok_or(Error::Setup("waiting for the command has already failed"));
+            return self.exit.map(Some).ok_or_else(no_child);
         }
         let reaped = reap(self.pid, block).inspect_err(|_| self.is_reaped = true);
         let Some((status, total)) = reaped.map_err(Error::during("wait for the command"))? else {
@@ -228,6 +205,10 @@ impl Child {
         self.family = Machine::host().descendants(roots);
         self.family.iter().copied().filter(|pid| !known.contains(pid)).collect()
     }
+}
+
+fn no_child() -> Error {
+    Error::during("wait for the command")(rustix::io::Errno::CHILD)
 }
 
 pub(crate) fn send(pids: &[u32], number: i32) {

@@ -39,8 +39,11 @@ pub enum Error {
         needed: pmu_plan::Scope,
     },
     /// The setup contradicts itself or the plan.
-    #[error("{0}")]
-    Setup(&'static str),
+    #[error(transparent)]
+    Setup(#[from] SetupError),
+    /// A CPU has no place of the kind that counts are to be summed by.
+    #[error(transparent)]
+    Place(#[from] pmu_readings::UnknownPlace),
     /// The kernel refused a tracepoint's filter.
     #[error("the kernel refused the filter '{filter}' for {event}: {cause}")]
     Filter {
@@ -67,6 +70,27 @@ pub enum Error {
         /// The system's answer.
         cause: io::Error,
     },
+}
+
+/// A measurement that makes no sense as it was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message documents its variant")]
+pub enum SetupError {
+    #[error("cgroups are counted on CPUs, not on tasks")]
+    CgroupsOnTasks,
+    #[error("counts by thread need tasks as the target, and counts by CPU need CPUs")]
+    WrongAggregation,
+    #[error("the target is a session's command, but there is none")]
+    NoCommand,
+    #[error("a command needs a program, and cannot hold a NUL byte")]
+    BadCommand,
+    #[error(
+        "the command reads its standard input, which is a pipe, so a further run cannot get the same input; redirect it from a file"
+    )]
+    InputConsumed,
+    #[error("the cost of SMIs needs an Intel PMU with freeze_on_smi")]
+    NoFreezeOnSmi,
 }
 
 impl Error {

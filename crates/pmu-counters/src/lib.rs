@@ -1,41 +1,36 @@
 #![doc = include_str!("../README.md")]
 
-mod affinity;
-mod checkup;
+mod cancel;
 mod command;
-mod counters;
-mod diagnose;
+mod doctor;
+mod environment;
 mod error;
-mod kernel;
-mod layout;
 mod meter;
-mod missing;
-mod negotiate;
-mod place;
-mod probe;
-mod readings;
-mod repeats;
-mod running;
+mod open;
 mod session;
-mod setup;
-mod smi;
+mod source;
 mod sys;
 
-pub use checkup::{BundleTrial, Checkup, MatchedTable, UserReads};
-pub use command::{Child, Command, Exit, Held, Usage};
-pub use counters::{Counters, CpuChanges};
-pub use error::Error;
+pub use cancel::{Cancel, Canceller, Interrupt};
+pub use command::{Child, Command, Exit, Held};
+pub use doctor::Checkup;
+pub use environment::Environment;
+pub use error::{Error, SetupError};
 pub use meter::{
     Counts, Entry, EntryKind, Meter, MeterBuilder, MeterError, NoValue, Region, Regions, Report,
     Started, Threads,
 };
-pub use missing::{Caveat, Missing, Shortfall, Starvation};
-pub use place::{Aggregation, Place};
+pub use open::probe::Trial;
+pub use open::selection::Selection;
+pub use open::setup::{Setup, Target};
+pub use open::topology::read_topology;
 pub use pmu_plan::Request;
-pub use probe::Trial;
-pub use readings::{Count, MetricValue, Readings, Verdict};
-pub use repeats::{Likeness, Repeats, Spread};
-pub use session::{Control, Delay, Observer, Outcome, Session, Timing};
-pub use setup::{Setup, Target};
-pub use smi::FreezeOnSmi;
-pub use sys::{Signals, duplicate_inherited, raise_descriptor_limit};
+pub use pmu_readings::{
+    Aggregation, Caveat, Count, MetricValue, Missing, Place, Readings, Repeats, Shortfall, Spread,
+    Starvation, Usage, Verdict,
+};
+pub use session::{
+    Control, Delay, FreezeOnSmi, Hooks, Observer, Outcome, Progress, Run, Session, Timing,
+};
+pub use source::{Counters, CpuChanges};
+pub use sys::{Signals, raise_descriptor_limit};

@@ -3,12 +3,14 @@
 use std::sync::{Arc, Barrier};
 
 use pmu_counters::{
-    Command, Counters, Error, Meter, Missing, NoValue, Regions, Request, Setup, Target, Threads,
+    Canceller, Command, Counters, Error, Meter, Missing, NoValue, Regions, Request, Session, Setup,
+    Target, Threads,
 };
 use pmu_events::Catalogs;
 use pmu_plan::{Plan, Planner};
 use pmu_sysfs::Machine;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use test_support::{Need, lacks};
 
 const PAGES: usize = 2000;
 
@@ -25,13 +27,7 @@ fn is_alone() -> bool {
     if std::env::var_os("PMU_TEST_ALONE").is_some() {
         return true;
     }
-    if pmu_counters::Trial.obstacle(&Machine::host()).is_some() {
-        assert!(std::env::var_os("PMU_REQUIRE_PRIVILEGES").is_none());
-        std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped {name}: counting is not allowed\n").as_bytes(),
-        )
-        .unwrap();
+    if lacks(Need::Counting) {
         return false;
     }
     let mut alone = std::process::Command::new(std::env::current_exe().unwrap());
@@ -144,4 +140,53 @@ fn a_dead_process_is_not_idle() {
         counters.read();
         assert_eq!(counters.read().counts()[0].value, Err(Missing::TargetGone));
     }
+}
+
+fn session<'m>(machine: &'m Machine, command: &[&str]) -> Session<'m> {
+    let plan = Planner::new(machine, &Catalogs::builtin())
+        .plan(&Request::events("duration_time"))
+        .unwrap();
+    let mut session = Session::new(machine, plan.into(), Setup::new(Target::SessionCommand));
+    session.command = Some(Command::new(command).unwrap());
+    session
+}
+
+#[test]
+fn sessions_run_side_by_side_on_any_threads_and_leave_signals_alone() {
+    let signal_state = || {
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        status.lines().filter(|line| line.starts_with("SigBlk")).collect::<String>()
+    };
+    std::thread::scope(|scope| {
+        for status in 0..8 {
+            scope.spawn(move || {
+                let (machine, before) = (Machine::host(), signal_state());
+                let mut session = session(&machine, &["sh", "-c", &format!("exit {status}")]);
+                for _ in 0..10 {
+                    assert_eq!(session.run(None, &mut ()).unwrap().exit.unwrap().code(), status);
+                }
+                assert_eq!(signal_state(), before);
+            });
+        }
+    });
+}
+
+#[test]
+fn a_run_can_be_stepped_and_cancelled_from_another_thread() {
+    let (machine, canceller) = (Machine::host(), Canceller::new().unwrap());
+    let mut session = session(&machine, &["sleep", "600"]);
+    let mut run = session.start(Some(&canceller), &mut ()).unwrap();
+    assert!(run.step(Some(std::time::Duration::ZERO), &mut ()).unwrap());
+    assert!(run.peek().counts()[0].value.is_ok());
+    let other = canceller.clone();
+    std::thread::spawn(move || other.cancel());
+    let outcome = run.finish(&mut ()).unwrap();
+    assert_eq!((outcome.interrupted, outcome.exit.unwrap().code()), (Some(libc::SIGTERM), 143));
+}
+
+#[test]
+fn counters_refuse_a_command_that_only_a_session_could_start() {
+    let machine = Machine::host();
+    let opened = Counters::open(&machine, Arc::default(), Setup::new(Target::SessionCommand));
+    assert!(matches!(opened, Err(Error::Setup(pmu_counters::SetupError::NoCommand))));
 }

@@ -3,7 +3,6 @@
 #![expect(unsafe_code, reason = "only assembly has a known number of instructions")]
 
 use std::arch::asm;
-use std::io::Write;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use pmu_counters::{Counts, EntryKind, Meter, MeterBuilder, Missing, Request, Threads};
@@ -27,11 +26,7 @@ fn execute<const N: u64>() {
 }
 
 fn skip<T>(why: impl std::fmt::Display) -> Option<T> {
-    assert!(std::env::var_os("PMU_REQUIRE_HARDWARE").is_none(), "{why}");
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    // `eprintln` would be captured.
-    let mut stderr = std::io::stderr();
-    writeln!(stderr, "skipped {test}: {why}").unwrap();
+    test_support::skip("PMU_REQUIRE_HARDWARE", &why.to_string());
     None
 }
 
@@ -42,8 +37,7 @@ fn hardware() -> Option<MutexGuard<'static, ()>> {
     let mut here = rustix::thread::CpuSet::new();
     here.set(rustix::thread::sched_getcpu());
     rustix::thread::sched_setaffinity(None, &here).unwrap();
-    let counts = builder("instructions:u").open().unwrap().overhead().unwrap();
-    counts.try_get("instructions").map_or_else(skip, |_| Some(turn))
+    (!test_support::lacks(test_support::Need::Hardware)).then_some(turn)
 }
 
 fn builder(events: &str) -> MeterBuilder {

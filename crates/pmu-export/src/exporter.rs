@@ -10,7 +10,6 @@ use pmu_plan::{Plan, Visibility};
 use pmu_sysfs::{Cgroups, Machine};
 
 use crate::table::{Table, distinct_rows};
-use crate::tally::is_quiet;
 use crate::{Error, Notice, exposition};
 
 /// How many notices are remembered so as not to repeat them.
@@ -61,7 +60,7 @@ impl Notices {
         for count in readings.counts() {
             let why = match count.value {
                 Err(Missing::NeverScheduled { .. }) if !is_whole_window => None,
-                value => value.err().filter(|&why| !is_quiet(why)),
+                value => value.err().filter(|&why| !why.is_quiet()),
             };
             let Some(why) = why else {
                 let source = readings.plan().first_event(count.row).source;
@@ -109,8 +108,15 @@ impl<'m> Exporter<'m> {
 
     fn idle(machine: &'m Machine, plan: Plan, setup: Setup) -> Result<Self, Error> {
         distinct_rows(&plan)?;
-        let (cgroups, sources, notices, text) = Default::default();
-        Ok(Self { machine, plan, setup, cgroups, sources, notices, text })
+        Ok(Self {
+            machine,
+            plan,
+            setup,
+            cgroups: None,
+            sources: BTreeMap::new(),
+            notices: Notices::default(),
+            text: String::new(),
+        })
     }
 
     fn open(&mut self, name: String, plan: Plan, inode: u64) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use pmu_counters::{CpuChanges, Signals};
+use pmu_counters::{Cancel, CpuChanges};
 use pmu_file::Destination;
 use rustix::event::{PollFd, PollFlags};
 
@@ -36,11 +36,11 @@ impl Service {
     /// The shortest and the longest window.
     pub const WINDOWS: [Duration; 2] = [Duration::from_millis(10), Duration::from_secs(86_400)];
 
-    /// Publishes until a signal asks it to stop, and passes each notice to `log`.
+    /// Publishes until `cancel` asks it to stop, and passes each notice to `log`.
     pub fn run(
         mut self,
         exporter: &mut Exporter<'_>,
-        signals: &Signals,
+        cancel: &dyn Cancel,
         mut log: impl FnMut(Notice),
     ) -> Result<(), Error> {
         let window = self.window.clamp(Self::WINDOWS[0], Self::WINDOWS[1]);
@@ -48,8 +48,8 @@ impl Service {
         let (mut window_end, mut next_search) = (start + window, start + CGROUP_PERIOD);
         self.write_textfile(exporter)?;
         let cpu_changes = CpuChanges::listen();
-        let wake: Vec<_> = cpu_changes.iter().map(AsFd::as_fd).chain([signals.as_fd()]).collect();
-        while signals.pending().is_none() {
+        let wake: Vec<_> = cpu_changes.iter().map(AsFd::as_fd).chain([cancel.as_fd()]).collect();
+        while cancel.take().is_none() {
             if cpu_changes.as_ref().is_some_and(CpuChanges::has_news) {
                 exporter.follow_cpus();
             }

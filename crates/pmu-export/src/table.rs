@@ -7,7 +7,7 @@ use pmu_plan::{Event, Plan, RowId, Source, Visibility};
 use pmu_sysfs::PmuKind;
 
 use crate::Error;
-use crate::tally::{Stretch, Tally};
+use crate::tally::Tally;
 use crate::unit::Unit;
 
 pub(crate) type Labels = Vec<(&'static str, String)>;
@@ -49,6 +49,7 @@ fn place_labels(place: &Place) -> Labels {
         Place::Die { socket, die } => &[("socket", socket), ("die", die)],
         Place::Socket(socket) => &[("socket", socket)],
         Place::Node(node) => &[("numa_node", node)],
+        _ => return vec![(place.kind(), place.to_string())],
     };
     ids.iter().map(|&(name, id)| (name, id.to_string())).collect()
 }
@@ -106,10 +107,6 @@ pub(crate) fn distinct_rows(plan: &Plan) -> Result<Vec<RowId>, Error> {
     Ok(rows)
 }
 
-fn stretch(count: &Count) -> Stretch {
-    Stretch { value: count.value, enabled: count.enabled, running: count.running }
-}
-
 impl Table {
     pub(crate) fn new(readings: &Readings) -> Result<Self, Error> {
         let (plan, mut table) = (readings.plan(), Self::default());
@@ -146,7 +143,7 @@ impl Table {
     /// Takes in the current window as far as it has come.
     pub(crate) fn observe(&mut self, readings: &Readings) {
         for series in self.counters.iter_mut().chain(&mut self.times) {
-            series.state.observe(stretch(&readings.counts()[series.position]));
+            series.state.observe(&readings.counts()[series.position]);
         }
         for series in &mut self.levels {
             series.state = readings.counts()[series.position].value.ok();
@@ -155,7 +152,7 @@ impl Table {
 
     pub(crate) fn end_window(&mut self, readings: &Readings) {
         for series in self.counters.iter_mut().chain(&mut self.times) {
-            series.state.end_window(stretch(&readings.counts()[series.position]));
+            series.state.end_window(&readings.counts()[series.position]);
         }
         for series in &mut self.metrics {
             series.state = readings.metrics()[series.position].value.ok();

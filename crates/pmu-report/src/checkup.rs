@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use pmu_counters::{Checkup, Missing, UserReads};
+use pmu_readings::{Findings, Missing, UserReads};
 use serde_json::{Value, json};
 
-use crate::escape;
+use crate::format::escape;
 
 const WIDTH: usize = 100;
 const INDENT: usize = 23;
@@ -48,9 +48,9 @@ impl Finding {
     }
 }
 
-/// A [`Checkup`] for people or, with [`CheckupView::to_json`], for programs.
+/// The [`Findings`] of a checkup, for people or, with [`CheckupView::to_json`], for programs.
 #[derive(Clone, Copy, Debug)]
-pub struct CheckupView<'a>(pub &'a Checkup);
+pub struct CheckupView<'a>(pub &'a Findings);
 
 impl CheckupView<'_> {
     fn sections(self) -> [(&'static str, Vec<Finding>); 4] {
@@ -63,7 +63,7 @@ impl CheckupView<'_> {
     }
 
     fn machine(self) -> Vec<Finding> {
-        let Checkup { machine, in_container, table, pmus, .. } = self.0;
+        let Findings { machine, in_container, table, pmus, .. } = self.0;
         let table = match table {
             Some(table) if table.is_imported => {
                 Finding::fact("event table", format!("{}, imported", table.name))
@@ -96,7 +96,7 @@ impl CheckupView<'_> {
     }
 
     fn settings(self) -> Vec<Finding> {
-        let Checkup { paranoid, privileges, descriptors: [soft, hard], software, .. } = self.0;
+        let Findings { paranoid, privileges, descriptors: [soft, hard], software, .. } = self.0;
         let held = [(privileges.perfmon, "CAP_PERFMON"), (privileges.sys_admin, "CAP_SYS_ADMIN")];
         let held = held.iter().filter(|(has, _)| *has).map(|(_, name)| (*name).to_owned());
         let seccomp = match (privileges.seccomp, software) {
@@ -260,7 +260,7 @@ fn list(items: impl IntoIterator<Item = String>) -> String {
 /// Ends a line that has reached the column of details, and folds it between words.
 fn write_folded(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
     let mut column = INDENT;
-    for word in escape::terminal(text).split(' ') {
+    for word in escape::printable(text).split(' ') {
         if column > INDENT && column + 1 + word.len() > WIDTH {
             write!(f, "\n{:INDENT$}", "")?;
             column = INDENT;

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use pmu_counters::{Caveat, Missing, Readings};
 use pmu_plan::{Placement, RowId};
+use pmu_readings::{Caveat, Missing, Readings};
 
-use crate::escape;
+use crate::format::escape;
 use crate::stat::is_shown;
 
 const MOST_NAMES: usize = 4;
@@ -79,7 +79,7 @@ impl fmt::Display for Notes {
                 Cause::Missing(why) => (why.to_string(), why.cure()),
                 Cause::Caveat(caveat) => (caveat.to_string(), caveat.cure()),
             };
-            let names = escape::terminal(&names.join(", "));
+            let names = escape::printable(&names.join(", "));
             let end = if *has_more {
                 " and others: "
             } else if names.is_empty() {

@@ -5,7 +5,7 @@ use std::fmt;
 use pmu_plan::{Event, EventId, Plan, Source};
 use rustc_hash::FxHashSet;
 
-use crate::escape;
+use crate::format::escape;
 
 /// What one spec became on one PMU. It displays as a line of `pmu-cli encode`.
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ impl EncodedEvent<'_> {
 impl fmt::Display for EncodedEvent<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let event = self.event;
-        write!(f, "{:<32} {}", escape::terminal(self.spec), escape::terminal(&event.pmu.name))?;
+        write!(f, "{:<32} {}", escape::printable(self.spec), escape::printable(&event.pmu.name))?;
         match event.source {
             Source::Kernel(attr) => {
                 write!(f, " type={} config={:#x}", attr.kind, attr.code())?;
@@ -63,7 +63,7 @@ impl fmt::Display for EncodedEvent<'_> {
         if event.unit.is_empty() {
             Ok(())
         } else {
-            write!(f, " unit={}", escape::terminal(&event.unit))
+            write!(f, " unit={}", escape::printable(&event.unit))
         }
     }
 }
@@ -83,7 +83,7 @@ impl fmt::Display for PlanView<'_> {
             let cgroup = plan[group.events[0]]
                 .cgroup
                 .as_ref()
-                .map(|name| format!(" in {}", escape::terminal(name)));
+                .map(|name| format!(" in {}", escape::printable(name)));
             let (pmu, cgroup) = (&plan.pmu_of(group).name, cgroup.unwrap_or_default());
             match group.pass {
                 Some(pass) => {
@@ -115,9 +115,9 @@ impl fmt::Display for PlanView<'_> {
                     writeln!(
                         f,
                         "  {:<32} from {}, because {}",
-                        escape::terminal(&dropped.event),
-                        escape::terminal(&metric.name),
-                        escape::terminal(&dropped.reason.to_string())
+                        escape::printable(&dropped.event),
+                        escape::printable(&metric.name),
+                        escape::printable(&dropped.reason.to_string())
                     )?;
                 }
             }

@@ -1,35 +1,15 @@
 //! A long run of intervals must not touch the allocator.
 
-use std::alloc::{GlobalAlloc, Layout as Size, System};
-use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use pmu_counters::{Aggregation, Counters, Setup, Target};
 use pmu_plan::{Planner, Request};
 use pmu_report::{Layout, Notes, Printer, Style, Subject};
-
-thread_local!(static ALLOCATIONS: Cell<u64> = const { Cell::new(0) });
-
-struct Counting;
-
-#[expect(unsafe_code)]
-// SAFETY: every call goes on to the system's allocator unchanged.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, size: Size) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's contract is the same.
-        unsafe { System.alloc(size) }
-    }
-
-    unsafe fn dealloc(&self, block: *mut u8, size: Size) {
-        // SAFETY: the caller's contract is the same.
-        unsafe { System.dealloc(block, size) }
-    }
-}
+use test_support::CountingAllocator;
 
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 #[test]
 fn an_interval_allocates_nothing() {
@@ -49,10 +29,10 @@ fn an_interval_allocates_nothing() {
             assert!(printer.interval(Duration::from_secs(100), readings).contains("duration_time"));
         };
         tick();
-        let before = ALLOCATIONS.get();
+        let before = ALLOCATOR.calls();
         (0..1000).for_each(|_| tick());
         // The buffer may still grow once or twice, when the numbers get longer.
-        assert!(ALLOCATIONS.get() - before <= 4, "{} allocations", ALLOCATIONS.get() - before);
+        assert!(ALLOCATOR.calls() - before <= 4, "{} allocations", ALLOCATOR.calls() - before);
     }
 }
 

@@ -68,7 +68,6 @@ pub(super) fn for_machine(machine: &Machine) -> Result<Vec<Case>> {
     lines.extend(
         [
             "--summary",
-            "--all-user",
             "--all-kernel",
             "--hybrid-merge",
             "-G /",
@@ -79,6 +78,8 @@ pub(super) fn for_machine(machine: &Machine) -> Result<Vec<Case>> {
         ]
         .map(|flags| format!("{some_cpus} -e cycles,cs {flags}")),
     );
+    // Context switches in user mode alone are a false 0 in perf, and have no value here.
+    lines.push(format!("{some_cpus} -e cycles,faults --all-user"));
     lines.extend(
         ["", "--percore-show-thread"]
             .map(|flag| format!("-C 0,1,8,16 -A {flag} -e {core}/event=0x3c,percore=1/")),

@@ -78,7 +78,13 @@ fn output(program: &Path, arguments: &[&str]) -> Result<String> {
 
 fn compare(perf: &Path, cli: &Path, case: &Case) -> Result<()> {
     let arguments: Vec<_> = case.arguments.split_whitespace().collect();
-    let (theirs, ours) = (output(perf, &arguments)?, output(cli, &arguments)?);
+    let (mut theirs, ours) = (output(perf, &arguments)?, output(cli, &arguments)?);
+    // On a busy machine the command can exit before perf first waits, and then perf counts nothing.
+    for _ in 0..3 {
+        if arguments.contains(&"-I") && theirs.contains("<not counted>") {
+            theirs = output(perf, &arguments)?;
+        }
+    }
     match case.compare {
         Compare::Lines => rows::same_lines(&theirs, &ours),
         Compare::UnorderedLines => rows::same_lines(&rows::sorted(&theirs), &rows::sorted(&ours)),

@@ -89,7 +89,7 @@ impl EventFlags {
         if self.bundle.is_empty() {
             Ok(UserBundles::default())
         } else {
-            crate::host::user_bundles(self.bundle_file.as_deref())
+            Ok(pmu_counters::Environment::user_bundles(self.bundle_file.as_deref())?)
         }
     }
 

@@ -7,12 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
-use pmu_counters::Trial;
+use pmu_counters::{Environment, Trial};
 use pmu_plan::{Category, Listing, Query, UserBundles};
 use pmu_report::{Descriptions, ListView, MetricLayout};
 
-use crate::cli::Subcommand;
-use crate::host::{self, Host};
+use crate::subcommand::Subcommand;
 
 /// List the events, metrics and bundles that this machine offers
 #[derive(clap::Args)]
@@ -148,14 +147,14 @@ impl Flags {
 
 impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
-        let (host, query) = (Host::new()?, self.query());
+        let (environment, query) = (Environment::new()?, self.query());
         let bundles = match query.categories.contains(&Category::Bundle) {
-            true => host::user_bundles(self.bundle_file.as_deref())?,
+            true => Environment::user_bundles(self.bundle_file.as_deref())?,
             false => UserBundles::default(),
         };
-        let mut planner = host.planner().with_bundles(&bundles);
+        let mut planner = environment.planner().with_bundles(&bundles);
         // What this kernel refuses says nothing of another machine's snapshot.
-        if host.machine.sysfs_path() == Path::new("/sys") {
+        if environment.machine.sysfs_path() == Path::new("/sys") {
             planner = planner.with_probe(&Trial);
         }
         let inventory = match &self.cpu {
@@ -179,21 +178,23 @@ impl Subcommand for Flags {
         }
         if is_text || io::stderr().is_terminal() {
             let is_this_machine =
-                self.cpu.is_none() && host.machine.sysfs_path() == Path::new("/sys");
-            let obstacle =
-                is_this_machine.then(|| Trial.obstacle(&host.machine)).flatten().map(|why| {
+                self.cpu.is_none() && environment.machine.sysfs_path() == Path::new("/sys");
+            let obstacle = is_this_machine
+                .then(|| Trial.obstacle(&environment.machine))
+                .flatten()
+                .map(|why| {
                     let cure =
                         why.cure().map(|cure| format!("\n  cure: {cure}")).unwrap_or_default();
                     format!("none of these can be counted here: {why}{cure}")
                 });
             for note in self.notes(&listing).iter().chain(&obstacle) {
-                writeln!(io::stderr(), "note: {}", pmu_report::printable_lines(note))?;
+                writeln!(io::stderr(), "note: {}", pmu_report::format::printable_lines(note))?;
             }
         }
         // The process is about to end, so freeing these would be wasted time.
         std::mem::forget(listing);
         std::mem::forget(planner);
-        std::mem::forget(host);
+        std::mem::forget(environment);
         Ok(0)
     }
 }

@@ -5,9 +5,9 @@ use std::io;
 use std::process::{ChildStdin, Command, Stdio};
 
 use anyhow::Result;
-use pmu_counters::Signals;
+use pmu_counters::{Environment, Signals};
 
-use crate::sys::is_privileged;
+use crate::subcommand::{CANNOT_RUN, NOT_FOUND};
 
 /// The width of standard output, if that is a terminal.
 pub(super) fn columns() -> Option<usize> {
@@ -18,7 +18,7 @@ pub(super) fn columns() -> Option<usize> {
 /// Shows what `write` writes in `$PERF_PAGER`, `$PAGER` or `less`, and says whether there was one to do that.
 pub(super) fn show(write: impl FnOnce(ChildStdin) -> io::Result<()>) -> Result<bool> {
     let mut command = match env::var_os("PERF_PAGER").or_else(|| env::var_os("PAGER")) {
-        _ if is_privileged() => return Ok(false),
+        _ if Environment::is_privileged() => return Ok(false),
         Some(script) if script.is_empty() => return Ok(false),
         Some(script) => {
             let mut shell = Command::new("/bin/sh");
@@ -34,6 +34,5 @@ pub(super) fn show(write: impl FnOnce(ChildStdin) -> io::Result<()>) -> Result<b
     let _held_back = Signals::catch()?;
     let _ = pager.stdin.take().map(write);
     let status = pager.wait()?.code();
-    Ok(status
-        .is_none_or(|code| ![crate::CANNOT_RUN, crate::NOT_FOUND].map(i32::from).contains(&code)))
+    Ok(status.is_none_or(|code| ![CANNOT_RUN, NOT_FOUND].map(i32::from).contains(&code)))
 }

@@ -6,15 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
 use pmu_counters::{
-    Aggregation, Control, Delay, Setup, Target, Timing, Trial, duplicate_inherited,
+    Aggregation, Control, Delay, Environment, Selection, Setup, Target, Timing, Trial,
 };
-use pmu_plan::{Error, Plan, Planner, Request, Scope, Source, Tool};
+use pmu_plan::{Error, Plan, Planner, Request, Scope};
 use pmu_report::Subject;
-use pmu_sysfs::PmuKind;
 
 use super::Flags;
 use crate::flags::EventFlags;
-use crate::host::Host;
+use crate::sys::duplicate_inherited;
 
 const DEEPEST_TOPDOWN: u8 = 6;
 
@@ -33,28 +32,17 @@ impl Flags {
         self.output.metric_only || self.presets.topdown || self.presets.smi_cost
     }
 
-    /// Whether the target is every thread, each with counters of its own, rather than every CPU.
-    fn counts_all_threads(&self) -> bool {
-        let is_machine_wide = self.target.all_cpus
-            || self.places.cpu.as_deref() == Some("all")
-            || self.command.words.is_empty();
-        self.target.per_thread && is_machine_wide && self.places.aggregation() != Aggregation::Cpu
-    }
-
-    fn scope(&self) -> Result<Scope> {
-        Ok(match self.places.cpus()? {
-            _ if self.is_attached() => Scope::Tasks,
-            None if self.counts_all_threads() => Scope::Tasks,
-            Some(cpus) if !self.target.all_cpus => Scope::Cpus(cpus),
-            None if !self.target.all_cpus
-                && self.places.cpu.is_none()
-                && !self.command.words.is_empty()
-                && !self.presets.smi_cost =>
-            {
-                Scope::Tasks
-            }
-            cpus => Scope::Machine(cpus),
-        })
+    fn selection(&self) -> Result<Selection> {
+        let mut selection = Selection::default();
+        selection.processes = self.target.pids();
+        selection.threads = self.target.tids();
+        selection.cpus = self.places.cpus()?;
+        let is_implied = self.places.cpu.is_some() || self.presets.smi_cost;
+        selection.whole_machine = self.target.all_cpus || selection.cpus.is_none() && is_implied;
+        selection.by_thread =
+            self.target.per_thread && self.places.aggregation() != Aggregation::Cpu;
+        selection.has_command = !self.command.words.is_empty();
+        Ok(selection)
     }
 
     fn request(&self, matches: &ArgMatches) -> Result<Request> {
@@ -64,8 +52,9 @@ impl Flags {
         request.metrics.extend(
             presets.iter().filter(|(is_on, _)| *is_on).map(|(_, group)| (*group).to_owned()),
         );
-        (request.detail, request.scope, request.merge) =
-            (self.presets.detailed, self.scope()?, self.places.merge());
+        request.detail = self.presets.detailed;
+        request.scope = self.selection()?.scope();
+        request.merge = self.places.merge();
         // These layouts have no way to show a verdict.
         let has_no_verdict = self.output.field_separator.is_some()
             || self.output.json_output && self.is_metric_only();
@@ -102,12 +91,13 @@ impl Flags {
         }
     }
 
-    pub(super) fn job(&self, host: &Host, matches: &ArgMatches) -> Result<Job> {
+    pub(super) fn job(&self, environment: &Environment, matches: &ArgMatches) -> Result<Job> {
         let (bundles, request) = (self.events.user_bundles()?, self.request(matches)?);
-        let planner = host.planner().with_bundles(&bundles);
+        let planner = environment.planner().with_bundles(&bundles);
         let planner = if self.output.dry_run { planner } else { planner.with_probe(&Trial) };
         let mut plan = self.plan(&planner, &request)?;
-        let (target, subject) = self.target(&request, &plan, host);
+        let target = self.selection()?.target(&environment.machine, &request, &plan);
+        let subject = self.subject(&target);
 
         let on_cpus = matches!(target, Target::Cpus(_));
         let aggregation = match self.places.aggregation() {
@@ -129,53 +119,33 @@ impl Flags {
             "--per-thread needs -p, -t or -a"
         );
         if let Some(list) = &self.places.for_each_cgroup {
-            let cgroups = host.machine.cgroups()?.select(list)?;
+            let cgroups = environment.machine.cgroups()?.select(list)?;
             ensure!(!cgroups.is_empty(), "no cgroup matches '{list}'");
             plan = plan.for_each_cgroup(&cgroups)?;
         }
         let mut setup = Setup::new(target);
         setup.aggregation = aggregation;
-        (setup.inherit, setup.scale, setup.affinity) =
-            (!self.target.no_inherit, !self.output.no_scale, !self.target.no_affinity);
+        setup.inherit = !self.target.no_inherit;
+        setup.scale = !self.output.no_scale;
+        setup.affinity = !self.target.no_affinity;
         Ok(Job { plan, setup, subject })
     }
 
-    fn target(&self, request: &Request, plan: &Plan, host: &Host) -> (Target, Subject) {
-        let (pids, tids) = (&self.target.pids(), &self.target.tids());
+    pub(super) fn command_line(&self) -> Option<String> {
+        let words: Vec<_> = self.command.words.iter().map(|word| word.to_string_lossy()).collect();
+        (!words.is_empty()).then(|| words.join(" "))
+    }
+
+    fn subject(&self, target: &Target) -> Subject {
         let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
-        let is_uncore = |event: &pmu_plan::Event| event.pmu.kind == PmuKind::Uncore;
-        let mut others = plan.events().iter().filter(|event| !is_uncore(event));
-        let only_uncore = !request.events.is_empty()
-            && plan.events().iter().any(is_uncore)
-            && others.all(|event| event.source == Source::Tool(Tool::Duration));
-        match &request.scope {
-            Scope::Tasks if !pids.is_empty() && tids.is_empty() => {
-                (Target::Processes(pids.clone()), Subject::Processes(list(pids)))
+        match target {
+            Target::Processes(pids) => Subject::Processes(list(pids)),
+            Target::Threads(_) => Subject::Threads(list(&self.target.tids())),
+            Target::SessionCommand => Subject::Command(self.command_line().unwrap_or_default()),
+            Target::Cpus(Some(_)) if !self.target.all_cpus => {
+                Subject::Cpus(self.places.cpu.clone().unwrap_or_default())
             }
-            Scope::Tasks if !tids.is_empty() => {
-                let of_processes = pids.iter().flat_map(|&pid| {
-                    host.machine
-                        .threads(pid)
-                        .ok()
-                        .filter(|tids| !tids.is_empty())
-                        .unwrap_or(vec![pid])
-                });
-                (
-                    Target::Threads(tids.iter().copied().chain(of_processes).collect()),
-                    Subject::Threads(list(tids)),
-                )
-            }
-            Scope::Tasks if self.counts_all_threads() => (Target::AllThreads, Subject::Machine),
-            Scope::Tasks if !only_uncore => {
-                let words: Vec<_> =
-                    self.command.words.iter().map(|word| word.to_string_lossy()).collect();
-                (Target::Command(0), Subject::Command(words.join(" ")))
-            }
-            Scope::Cpus(cpus) => (
-                Target::Cpus(Some(cpus.clone())),
-                Subject::Cpus(self.places.cpu.clone().unwrap_or_default()),
-            ),
-            scope => (Target::Cpus(scope.listed_cpus().cloned()), Subject::Machine),
+            _ => Subject::Machine,
         }
     }
 

@@ -1,7 +1,6 @@
 //! `pmu-cli stat`.
 
 mod flags;
-mod input;
 mod job;
 mod output;
 mod runs;
@@ -12,18 +11,16 @@ use std::sync::Arc;
 use anyhow::Result;
 use clap::ArgMatches;
 use pmu_counters::{
-    Command, FreezeOnSmi, Observer, Session, Signals, Target, raise_descriptor_limit,
+    Command, Environment, FreezeOnSmi, Session, Signals, Target, raise_descriptor_limit,
 };
 use pmu_report::PlanView;
 use pmu_sysfs::CpuSet;
 
 pub(crate) use self::flags::Flags;
-use self::input::Input;
 use self::job::Job;
 use self::output::Output;
 use self::runs::Runs;
-use crate::cli::Subcommand;
-use crate::host::Host;
+use crate::subcommand::Subcommand;
 
 impl Subcommand for Flags {
     fn run(self, matches: &ArgMatches) -> Result<u8> {
@@ -34,8 +31,8 @@ impl Subcommand for Flags {
                 .is_some_and(|word| word == "--"),
         )?;
         let (log, control) = (output::log_descriptor(&self)?, self.control()?);
-        let host = Host::new()?;
-        let Job { plan, mut setup, subject } = self.job(&host, matches)?;
+        let environment = Environment::new()?;
+        let Job { plan, mut setup, subject } = self.job(&environment, matches)?;
         if self.output.dry_run {
             io::stdout().write_all(PlanView(&plan).to_string().as_bytes())?;
             return Ok(0);
@@ -49,7 +46,7 @@ impl Subcommand for Flags {
             output.warn("note: -p and -t take the place of -a and -C");
         }
         if let Target::Cpus(Some(listed)) = &setup.target {
-            let online = host.machine.online_cpus()?;
+            let online = environment.machine.online_cpus()?;
             let offline: CpuSet = listed.iter().filter(|&cpu| !online.contains(cpu)).collect();
             if !offline.is_empty() && offline != *listed {
                 output.warn(&format!("note: these CPUs are not online: {offline}"));
@@ -66,16 +63,16 @@ impl Subcommand for Flags {
         }
         let passes = plan.passes() as u64;
         let freeze_on_smi =
-            self.presets.smi_cost.then(|| FreezeOnSmi::enable(&host.machine)).transpose()?;
-        let mut session = Session::new(&host.machine, Arc::new(plan), setup);
+            self.presets.smi_cost.then(|| FreezeOnSmi::enable(&environment.machine)).transpose()?;
+        let mut session = Session::new(&environment.machine, Arc::new(plan), setup);
         session.command = (!self.command.words.is_empty())
             .then(|| Command::new(&self.command.words))
             .transpose()?
             .map(Command::inherit_sigpipe);
-        (session.timing, session.control, session.quick_start) = (self.timing(), control, true);
-        let input = Input::new(self.time.runs() != 1 || passes > 1, passes > 1);
+        session.timing = self.timing();
+        session.control = control;
         let status =
-            Runs::new(&self, &host.machine, &signals, &mut output, input).all(&mut session, passes);
+            Runs::new(&self, &environment.machine, &signals, &mut output, passes).all(&mut session);
         let (page, stop_request) = (
             output.finish(!status.as_ref().is_err_and(|error| error.is::<io::Error>())),
             signals.stop_request(),
@@ -83,8 +80,9 @@ impl Subcommand for Flags {
         drop(freeze_on_smi);
         drop(signals);
         // The page is written even if the printed results could not be.
-        let page =
-            page.map_or(Ok(()), |(page, file)| file.write(page.to_html(&host.machine.identity())));
+        let page = page.map_or(Ok(()), |(page, file)| {
+            file.write(page.to_html(&environment.machine.identity()))
+        });
         let has_stalled = |error: &anyhow::Error| {
             error
                 .downcast_ref::<io::Error>()

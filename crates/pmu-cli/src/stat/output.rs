@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
-use pmu_counters::{Observer, Outcome, Readings, Repeats, Signals, duplicate_inherited};
+use pmu_counters::{Outcome, Readings, Repeats, Signals};
+use pmu_report::format::printable_lines;
 use pmu_report::html::StatPage;
-use pmu_report::{Layout, Notes, Printer, Style, Subject, printable_lines};
+use pmu_report::{Layout, Notes, Printer, Style, Subject};
 
 use super::Flags;
 use crate::destination::Destination;
-use crate::sys;
+use crate::sys::{self, duplicate_inherited};
 
 pub(super) struct Output<'s> {
     signals: &'s Signals,
@@ -30,7 +31,7 @@ pub(super) struct Output<'s> {
     shows_times: bool,
 }
 
-/// The descriptor of `--log-fd`. It must be taken before this process opens anything.
+/// The descriptor of `--log-fd`.
 pub(super) fn log_descriptor(flags: &Flags) -> Result<Option<File>> {
     // perf reads 0 as "not given".
     let fd = flags.output.log_fd.filter(|&fd| fd != 0 && fd != 2);
@@ -91,7 +92,7 @@ impl<'s> Output<'s> {
             has_results: false,
             file,
             page: html
-                .map(|file| (StatPage::new(subject.clone()).during(command_line(flags)), file)),
+                .map(|file| (StatPage::new(subject.clone()).during(flags.command_line()), file)),
             printer: Printer::new(style, subject),
             notes: Notes::default(),
             is_quiet: own.quiet,
@@ -172,25 +173,20 @@ impl<'s> Output<'s> {
     }
 }
 
-fn command_line(flags: &Flags) -> Option<String> {
-    let words: Vec<_> = flags.command.words.iter().map(|word| word.to_string_lossy()).collect();
-    (!words.is_empty()).then(|| words.join(" "))
-}
-
 /// Whether `file` is something other than what stderr is, as it is not after `--log-fd 1 2>&1`.
 fn is_apart_from_stderr(file: &File) -> bool {
     let identity = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
     identity(file.as_fd()) != identity(io::stderr().as_fd())
 }
 
-impl Observer for Output<'_> {
-    fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()> {
+impl Output<'_> {
+    pub(super) fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()> {
         self.observe(readings);
         self.page.iter_mut().for_each(|(page, _)| page.interval(time, readings));
         self.print(|printer| printer.interval(time, readings))
     }
 
-    fn announce(&mut self, message: &str) {
+    pub(super) fn announce(&mut self, message: &str) {
         if !self.is_quiet {
             // Remarks are not worth ending a measurement for.
             let _ =

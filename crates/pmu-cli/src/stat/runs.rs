@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressFinish};
-use pmu_counters::{Command, Likeness, Readings, Repeats, Session, Setup, Signals, Target};
+use pmu_counters::{
+    Command, Hooks, Observer, Outcome, Progress, Readings, Repeats, Session, Signals,
+};
 use pmu_sysfs::Machine;
 
 use super::Flags;
-use super::input::Input;
 use super::output::Output;
 
 /// The runs that ended with one status. A run that fails early must not pass for a quick one, so
@@ -30,16 +30,9 @@ pub(super) struct Runs<'a, 's> {
     machine: &'a Machine,
     signals: &'a Signals,
     output: &'a mut Output<'s>,
-    /// The first that was not 0.
-    status: u8,
-    is_cut_short: bool,
-    input: Input,
+    passes: u64,
+    bar: Option<ProgressBar>,
     by_status: BTreeMap<u8, Outcomes>,
-    /// How many runs have had all of their passes.
-    completed: u64,
-    /// The first status that was not 0 among the passes of the current run.
-    run_status: u8,
-    likeness: Likeness,
 }
 
 impl<'a, 's> Runs<'a, 's> {
@@ -48,43 +41,25 @@ impl<'a, 's> Runs<'a, 's> {
         machine: &'a Machine,
         signals: &'a Signals,
         output: &'a mut Output<'s>,
-        input: Input,
+        passes: u64,
     ) -> Self {
-        Self {
-            flags,
-            machine,
-            signals,
-            output,
-            status: 0,
-            is_cut_short: false,
-            input,
-            by_status: BTreeMap::new(),
-            completed: 0,
-            run_status: 0,
-            likeness: Likeness::default(),
-        }
+        let runs = u64::from(flags.time.runs()) * passes;
+        let shows_bar = runs > 1 && !flags.output.quiet && flags.timing().interval.is_none();
+        let bar = shows_bar.then(|| ProgressBar::new(runs).with_finish(ProgressFinish::AndClear));
+        Self { flags, machine, signals, output, passes, bar, by_status: BTreeMap::new() }
+    }
+
+    fn prints_whole(&self) -> bool {
+        self.flags.timing().interval.is_none() || self.flags.output.summary
     }
 
     /// Makes every run, prints the results, and returns the exit status.
-    pub(super) fn all(mut self, session: &mut Session<'_>, passes: u64) -> Result<u8> {
-        let (wanted, output) = (u64::from(self.flags.time.runs()) * passes, &self.flags.output);
-        let has_intervals = session.timing.interval.is_some();
-        let prints_whole = !has_intervals || output.summary;
-        let shows_progress = wanted > 1 && !output.quiet && !has_intervals;
-        let progress =
-            shows_progress.then(|| ProgressBar::new(wanted).with_finish(ProgressFinish::AndClear));
-        let (mut made, mut result) = (0, Ok(()));
-        while result.is_ok() && !self.is_cut_short && (wanted == 0 || made < wanted) {
-            result = if made > 0 { self.input.rewind() } else { Ok(()) }
-                .and_then(|()| self.one(session, prints_whole));
-            made += 1;
-            progress.iter().for_each(|progress| progress.inc(1));
-            if made != wanted {
-                self.interrupt(self.signals.pending());
-            }
-        }
-        drop(progress);
-        if let Some(difference) = self.likeness.difference().filter(|_| passes > 1) {
+    pub(super) fn all(mut self, session: &mut Session<'_>) -> Result<u8> {
+        let repetitions = Some(self.flags.time.runs().into()).filter(|&runs| runs > 0);
+        let mut progress = Progress::default();
+        let mut result = session.repeat(repetitions, Some(self.signals), &mut self, &mut progress);
+        self.bar = None;
+        if let Some(difference) = progress.difference().filter(|_| self.passes > 1) {
             self.output.warn(&format!("note: the runs were not alike, so counts from different runs may not fit together: {difference}"));
         }
         let usual = self.by_status.iter().max_by_key(|&(&status, own)| {
@@ -93,7 +68,7 @@ impl<'a, 's> Runs<'a, 's> {
         // The runs that were made are printed even if a later one failed.
         if let Some((&usual, Outcomes { repeats, times, .. })) = usual {
             self.output.keep_repeats(Some(repeats));
-            if prints_whole {
+            if self.prints_whole() {
                 result = result.and(self.output.repeats(repeats, times));
             }
             for (&status, own) in &self.by_status {
@@ -110,93 +85,83 @@ impl<'a, 's> Runs<'a, 's> {
                 }
             }
         }
-        result.map(|()| self.status)
+        result.map(|()| progress.status)
     }
 
-    fn one(&mut self, session: &mut Session<'_>, prints_whole: bool) -> Result<()> {
-        let time = &self.flags.time;
-        self.hook("--pre", time.pre.as_ref())?;
-        if self.is_cut_short {
-            return Ok(());
-        }
-        if time.sync {
-            rustix::fs::sync();
-        }
-        let mut outcome = session.run(self.signals, self.output)?;
-        match outcome.exit {
-            Some(exit) => {
-                self.fail_with(exit.code());
-                self.likeness.add(&exit);
-                if self.run_status == 0 {
-                    self.run_status = exit.code();
-                }
-                self.is_cut_short = outcome.interrupted.is_some()
-                    || exit.status.signal().is_some() && time.timeout.is_none();
-            }
-            None => self.interrupt(outcome.interrupted),
-        }
-        self.output.keep_run(&outcome);
-        if let Some(failure) = outcome.failure.take() {
-            return Err(failure).context("cannot write the results");
-        }
-        if outcome.is_complete || self.is_cut_short {
-            self.completed += 1;
-            let status = std::mem::take(&mut self.run_status);
-            if time.runs() > 1 {
-                self.add_run(status, outcome.readings);
-            } else if prints_whole {
-                self.output.run(outcome.readings)?;
-            }
-        }
-        self.hook("--post", time.post.as_ref())
-    }
-
-    fn add_run(&mut self, status: u8, readings: &Readings) {
+    fn add_run(&mut self, readings: &Readings, progress: &Progress) {
         // A part of a run would drag down the mean of the whole ones.
-        if self.is_cut_short && self.completed > 1 {
+        if progress.is_cut_short && progress.repetition > 1 {
             return self.output.warn(&format!(
                 "note: the mean leaves out run {}, which was cut short",
-                self.completed
+                progress.repetition
             ));
         }
-        let outcomes = self.by_status.entry(status).and_modify(|own| own.repeats.add(readings));
+        let outcomes = self
+            .by_status
+            .entry(progress.current_status)
+            .and_modify(|own| own.repeats.add(readings));
         let outcomes = outcomes.or_insert_with(|| Outcomes {
             repeats: Repeats::new(readings),
             times: Vec::new(),
-            first: self.completed,
+            first: progress.repetition,
         });
         outcomes.times.extend(self.flags.output.table.then_some(readings.elapsed()));
     }
 
-    fn fail_with(&mut self, status: u8) {
-        if self.status == 0 {
-            self.status = status;
-        }
-    }
-
-    fn interrupt(&mut self, signal: Option<i32>) {
-        if let Some(signal) = signal {
-            self.fail_with(128 + signal as u8);
-            self.is_cut_short = true;
-        }
-    }
-
-    /// Runs `--pre` or `--post`, in a session of its own so that signals end it too.
-    fn hook(&mut self, flag: &str, script: Option<&OsString>) -> Result<()> {
+    /// Runs `--pre` or `--post`.
+    fn hook(&self, flag: &str, script: Option<&OsString>, progress: &mut Progress) -> Result<()> {
         let Some(script) = script else { return Ok(()) };
-        let mut session =
-            Session::new(self.machine, Arc::default(), Setup::new(Target::Command(0)));
-        session.command = Some(
-            Command::new(["/bin/sh".as_ref(), "-c".as_ref(), script.as_os_str()])?
-                .inherit_sigpipe(),
-        );
-        let outcome = session.run(self.signals, self.output)?;
-        let status = outcome.exit.map_or(0, |exit| exit.code());
+        let command = Command::new(["/bin/sh".as_ref(), "-c".as_ref(), script.as_os_str()])?
+            .inherit_sigpipe();
+        let (exit, interrupted) =
+            Session::run_uncounted(self.machine, &command, Some(self.signals))?;
+        let status = exit.code();
         ensure!(
-            status == 0 || outcome.interrupted.is_some(),
+            status == 0 || interrupted.is_some(),
             "the {flag} command failed with status {status}"
         );
-        self.interrupt(outcome.interrupted);
+        progress.interrupt(interrupted);
         Ok(())
+    }
+}
+
+impl Observer for Runs<'_, '_> {
+    fn interval(&mut self, time: Duration, readings: &Readings) -> std::io::Result<()> {
+        self.output.interval(time, readings)
+    }
+
+    fn announce(&mut self, message: &str) {
+        self.output.announce(message);
+    }
+}
+
+impl Hooks for Runs<'_, '_> {
+    type Error = anyhow::Error;
+
+    fn before_run(&mut self, progress: &mut Progress) -> Result<()> {
+        self.hook("--pre", self.flags.time.pre.as_ref(), progress)?;
+        if self.flags.time.sync && !progress.is_cut_short {
+            rustix::fs::sync();
+        }
+        Ok(())
+    }
+
+    fn after_run(&mut self, mut outcome: Outcome<'_>, progress: &mut Progress) -> Result<()> {
+        let time = &self.flags.time;
+        let was_killed = outcome.exit.is_some_and(|exit| exit.status.signal().is_some());
+        progress.is_cut_short |= was_killed && time.timeout.is_none();
+        self.bar.iter().for_each(|bar| bar.inc(1));
+        self.output.keep_run(&outcome);
+        if let Some(failure) = outcome.failure.take() {
+            return Err(failure).context("cannot write the results");
+        }
+        if outcome.is_complete || progress.is_cut_short {
+            if time.runs() > 1 {
+                self.add_run(outcome.readings, progress);
+            } else if self.prints_whole() {
+                self.output.run(outcome.readings)?;
+            }
+        }
+        self.hook("--post", time.post.as_ref(), progress)
     }
 }

@@ -1,9 +1,10 @@
 //! Running the binary as a user would.
-#![allow(dead_code, reason = "each test program uses its own part")]
+#![allow(dead_code, unused_imports, reason = "each test program uses its own part")]
 
-use std::io::Write;
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
+
+pub(crate) use test_support::{Need, lacks};
 
 pub(crate) const PMU_CLI: &str = env!("CARGO_BIN_EXE_pmu-cli");
 
@@ -52,50 +53,6 @@ pub(crate) fn shell(script: &str) -> Ran {
         .output()
         .unwrap()
         .into()
-}
-
-/// What a test needs that a machine may not give.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Need {
-    /// Counting one's own tasks, in user mode at least.
-    Counting,
-    /// Counting kernel mode and whole CPUs.
-    Cpus,
-    Tracepoints,
-    Cgroups,
-    Root,
-    /// A file in the temporary folder that gives `CAP_PERFMON` to whoever runs it.
-    FileCapabilities,
-}
-
-/// Whether the test has to be skipped, which it says. With `PMU_REQUIRE_PRIVILEGES` set, it fails instead.
-pub(crate) fn lacks(need: Need) -> bool {
-    let counts = |flags: &str| format!("pmu-cli stat -x, {flags} true 2>&1 | grep -q '^[0-9]'");
-    let probe = match need {
-        Need::Counting => counts("-e faults"),
-        Need::Cpus => counts("-a -e cpu-clock"),
-        Need::Tracepoints => counts("-e syscalls:sys_enter_write"),
-        Need::Cgroups => format!(
-            "test -w \"$(findmnt -n -o TARGET -t cgroup2 | head -1)\" && ! grep -q perf_event /proc/mounts && {}",
-            counts("-a -e cs -G /")
-        ),
-        Need::FileCapabilities => {
-            "chmod 755 . && cp $(type -P grep) . && setcap cap_perfmon+ep grep \
-            && setpriv --reuid 65534 ./grep -q '^CapEff:.*4' /proc/self/status"
-                .to_owned()
-        }
-        Need::Root => "test $(id -u) = 0 && setpriv --reuid 65534 true".to_owned(),
-    };
-    let is_lacking = shell(&probe).status != 0;
-    if is_lacking {
-        assert!(std::env::var_os("PMU_REQUIRE_PRIVILEGES").is_none(), "this test needs {need:?}");
-        // Unlike `eprintln!`, this is shown even though the test passes.
-        let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        std::io::stderr()
-            .write_all(format!("skipped {test}: it needs {need:?}\n").as_bytes())
-            .unwrap();
-    }
-    is_lacking
 }
 
 /// Waits for something that should happen in a moment.

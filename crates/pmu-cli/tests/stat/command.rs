@@ -5,7 +5,7 @@ use crate::common::shell;
 #[test]
 fn the_exit_status_is_the_commands_in_every_mode() {
     let status = |rest: &str| shell(&format!("pmu-cli stat -e faults {rest}")).status;
-    for flags in ["", "-I 10", "-D 5000", "--timeout 5000", "-r 2", "-n"] {
+    for flags in ["", "-I 10", "-D 600000", "--timeout 600000", "-r 2", "-n"] {
         assert_eq!(status(&format!("{flags} sh -c 'exit 7'")), 7, "{flags}");
     }
     assert_eq!(status("-r 3 sh -c 'echo >>runs; exit $(($(wc -l <runs) - 1))'"), 1);
@@ -68,7 +68,7 @@ fn a_signal_prints_the_counts_and_leaves_nothing_running() {
         let ran = shell(&format!(
             "pmu-cli stat -x, -e duration_time sh -c '{command} sleep 60 & echo $! >pid; wait' &
              until [ -s pid ]; do sleep 0.01; done; kill -{signal} $!; wait $!; echo $?
-             sleep 0.1; grep -s '^State:.[RS]' /proc/$(cat pid)/status"
+             grep -s '^State:.[RS]' /proc/$(cat pid)/status"
         ));
         assert_eq!(
             (ran.stdout, ran.stderr.contains(",,duration_time,")),

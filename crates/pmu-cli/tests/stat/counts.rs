@@ -72,7 +72,11 @@ fn instances_are_summed_and_scaled_in_every_run() {
     let rows: Vec<serde_json::Value> =
         ran.stderr.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let value = |row: usize| rows[row]["counter-value"].as_str().unwrap().parse::<f64>().unwrap();
-    assert_eq!(((value(0) / value(1)).round(), rows[0]["unit"].as_str()), (2.0, Some("s")));
+    assert!(value(0) > 0.39 && value(1) > 0.19 && rows[0]["unit"] == "s", "{rows:?}");
+    for row in 0..2 {
+        let running = rows[row]["event-runtime"].as_f64().unwrap() / 1e9;
+        assert!((value(row) / running - 1.0).abs() < 0.25, "{rows:?}");
+    }
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use pmu_report::html::{Card, Cell, Page, Scale, Svg};
 
-use pmu_report::trim_zeros;
+use pmu_report::format::trim_zeros;
 
 use super::{HEADINGS, percent, quantity};
 use crate::{Comparison, Entry, Row};

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::record::json_line;
 use crate::{Change, Check, Comparison, Record, Summary};
 
 #[derive(Serialize)]
@@ -26,19 +27,6 @@ struct Line<'a> {
     unit: &'a str,
     summary: Option<Summary>,
     change: Option<Change>,
-}
-
-pub(crate) fn json_line(value: &impl Serialize) -> String {
-    let json = serde_json::to_string(value).expect("every key is a string");
-    // JSON allows DEL and the C1 controls in a string, but a terminal would obey them.
-    let mut safe = String::with_capacity(json.len() + 1);
-    for letter in json.chars() {
-        match letter.is_control() {
-            true => safe += &format!("\\u{:04x}", u32::from(letter)),
-            false => safe.push(letter),
-        }
-    }
-    safe + "\n"
 }
 
 impl Comparison<'_> {

@@ -5,9 +5,8 @@ mod json;
 mod remarks;
 mod text;
 
-use pmu_report::{compact, four_digits};
+use pmu_report::format::{compact, four_digits};
 
-pub(crate) use self::json::json_line;
 use crate::{Check, Comparison, Entry, Row, Verdict};
 
 const HEADINGS: [&str; 9] =

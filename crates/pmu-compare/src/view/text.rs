@@ -1,7 +1,7 @@
 //! The results as tables, for a terminal and in Markdown.
 
 use anstyle::{AnsiColor, Style};
-use pmu_report::printable;
+use pmu_report::format::{Columns, markdown, printable};
 
 use super::{HEADINGS, OWN_COLUMNS};
 use crate::Comparison;
@@ -12,16 +12,6 @@ const WORSE: Style = AnsiColor::Red.on_default();
 const UNCLEAR: Style = AnsiColor::Yellow.on_default();
 const BETTER: Style = AnsiColor::Green.on_default();
 
-/// Text that Markdown shows as it is, in a table too.
-fn markdown(text: &str) -> String {
-    let mut safe = String::new();
-    for letter in printable(text).chars() {
-        safe.extend("\\`*_[]<>|&~$#@!".contains(letter).then_some('\\'));
-        safe.push(letter);
-    }
-    safe
-}
-
 impl Comparison<'_> {
     /// One table for each command, then the limits and remarks.
     pub fn to_text(&self, color: bool) -> String {
@@ -30,24 +20,15 @@ impl Comparison<'_> {
             false => text.to_owned(),
         };
         let cells = |row: &crate::Row<'_>| row.cells().map(|cell| printable(&cell));
-        let mut widths = HEADINGS.map(|heading| heading.chars().count());
-        for line in self.entries.iter().flat_map(|entry| &entry.rows).map(cells) {
-            (widths.iter_mut().zip(line))
-                .for_each(|(width, cell)| *width = cell.chars().count().max(*width));
-        }
-        let padded = |(column, cell): (usize, &String)| {
-            let gap = " ".repeat(widths[column] - cell.chars().count());
-            match column {
-                0 => format!("  {cell}{gap}"),
-                8 => format!("  {cell}"),
-                _ => format!("  {gap}{cell}"),
-            }
-        };
+        let lines = self.entries.iter().flat_map(|entry| &entry.rows).map(cells);
+        let columns = Columns::fitting(lines.chain([HEADINGS.map(str::to_owned)]));
         let mut out = String::new();
         for (index, entry) in self.entries.iter().enumerate() {
             let line = |cells: [String; 9]| {
+                // The verdict, which comes last, is not padded.
+                let padded = columns.pad(&cells[..8]).into_iter().chain([cells[8].clone()]);
                 let cells: Vec<_> =
-                    cells.iter().enumerate().take(entry.columns()).map(padded).collect();
+                    padded.take(entry.columns()).map(|cell| format!("  {cell}")).collect();
                 [cells[..OWN_COLUMNS].concat(), cells[OWN_COLUMNS..].concat()]
             };
             let (title, command) = (self.title(index), printable(&entry.samples.command));

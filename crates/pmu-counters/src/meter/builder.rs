@@ -4,21 +4,19 @@ use std::ffi::CStr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::{Arc, LazyLock};
 
-use pmu_events::{Catalog, Catalogs, Location};
+use pmu_events::Catalog;
 use pmu_plan::{Attr, Plan, Planner, Request, Scope, UserBundles};
 use pmu_sysfs::Machine;
 
 use super::reader::Reader;
 use super::uncounted::Uncounted;
 use super::{Meter, MeterError, Regions};
-use crate::kernel::{Kernel, Open};
+use crate::sys::kernel::{Kernel, Open};
 use crate::sys::perf::Linux;
-use crate::sys::this::is_privileged;
-use crate::{Counters, Setup, Target, Trial};
+use crate::{Counters, Environment, Setup, Target, Trial};
 
-/// With more privileges than its caller, a program takes no path from the environment.
-pub(super) static MACHINE: LazyLock<Machine> =
-    LazyLock::new(|| if is_privileged() { Machine::host() } else { Machine::from_env() });
+/// All meters share one view of sysfs, so that each file is read once.
+static MACHINE: LazyLock<Machine> = LazyLock::new(Environment::machine);
 
 /// The threads that a [`Meter`] counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,16 +102,12 @@ impl MeterBuilder {
 
     /// The bundles that were given, or else those in the user's `bundles.toml`.
     pub fn user_bundles(&self) -> Result<Arc<UserBundles>, MeterError> {
-        if let Some(bundles) = &self.bundles {
-            return Ok(bundles.clone());
-        }
-        let path = UserBundles::default_path().filter(|path| !is_privileged() && path.exists());
-        Ok(Arc::new(path.map(|path| UserBundles::read(&path)).transpose()?.unwrap_or_default()))
+        let of_user = || Ok(Arc::new(Environment::user_bundles(None)?));
+        self.bundles.clone().map_or_else(of_user, Ok)
     }
 
     fn plan(&self) -> Result<Arc<Plan>, MeterError> {
-        let location = Location::from_env().filter(|_| !is_privileged());
-        let catalogs = location.map_or(Ok(Catalogs::builtin()), |location| location.open())?;
+        let catalogs = Environment::catalogs()?;
         let bundles =
             if self.request.bundles.is_empty() { Arc::default() } else { self.user_bundles()? };
         let planner = Planner::new(&MACHINE, &catalogs).with_probe(&Trial).with_bundles(&bundles);
@@ -127,12 +121,9 @@ impl Options {
     }
 
     pub(super) fn open_reader(self, plan: Arc<Plan>) -> Result<Reader, MeterError> {
-        let thread = rustix::thread::gettid().as_raw_nonzero().get().cast_unsigned();
         let target = match self.threads {
             Threads::All => Target::Processes(vec![std::process::id()]),
-            // Like a held command, this thread cannot fork while a group is half open, so its
-            // groups may be read with one call each.
-            _ => Target::DelayedCommand(thread),
+            _ => Target::CallingThread,
         };
         let inherit = self.threads != Threads::Calling;
         let map = self.user_space_reads && !inherit;
@@ -141,7 +132,7 @@ impl Options {
         let mut counters = Counters::open_through(kernel, &MACHINE, plan, setup)?;
         let uncounted = Uncounted::new(&mut counters, self.threads);
         counters.leave_running()?;
-        Ok(Reader::new(counters, uncounted, thread, map)?)
+        Ok(Reader::new(counters, uncounted, crate::sys::this::thread_id(), map)?)
     }
 }
 

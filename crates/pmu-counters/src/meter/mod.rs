@@ -4,7 +4,6 @@ mod builder;
 mod counts;
 mod error;
 mod overhead;
-pub(crate) mod page;
 mod reader;
 mod regions;
 mod report;
@@ -93,7 +92,8 @@ impl Meter {
     }
 
     fn new(reader: Reader, subtract_overhead: bool) -> Result<Self, MeterError> {
-        let blank = || Counts::blank(reader.counters().layout().clone());
+        let blank =
+            || Counts::missing(reader.counters().layout().clone(), crate::Missing::Disabled);
         let mut meter = Self {
             recent: [blank(), blank()],
             reader,
@@ -179,7 +179,7 @@ impl Meter {
 
     /// What is being counted.
     pub fn plan(&self) -> &Plan {
-        &self.reader.counters().layout().plan
+        self.reader.counters().layout().plan()
     }
 
     #[inline(always)]
@@ -241,7 +241,7 @@ impl Meter {
         }
         let overhead = key.and_then(|key| self.overheads.as_ref()?.get(key));
         self.recent.swap(0, 1);
-        self.reader.tally(region.span(), overhead.unwrap_or_default(), self.recent[0].counts_mut());
+        self.reader.tally(region.span(), overhead.unwrap_or_default(), self.recent[0].table_mut());
         self.spare.push(region);
         Ok(self.recent[0].clone())
     }

@@ -4,15 +4,16 @@ use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use pmu_plan::{EventId, Plan};
+use pmu_readings::CountTable;
 use pmu_sysfs::PmuKind;
 use rustc_hash::FxHasher;
 
 use super::MeterError;
-use super::page::Capture;
 use super::uncounted::{Moment, Uncounted};
-use crate::kernel::{Sample, Site};
+use crate::sys::kernel::{Sample, Site};
 use crate::sys::mapped::Pages;
-use crate::{Count, Counters, Error, Missing};
+use crate::sys::page::Capture;
+use crate::{Counters, Error, Missing};
 
 /// Everything that was read at one moment.
 #[derive(Clone)]
@@ -78,7 +79,7 @@ impl Reader {
         map: bool,
     ) -> Result<Self, Error> {
         let mut pages = Pages::new().map_err(Error::during("map a page"))?;
-        let (plan, mut groups, mut mapped) = (&*counters.layout().plan, Vec::new(), 0);
+        let (plan, mut groups, mut mapped) = (counters.layout().plan(), Vec::new(), 0);
         for (members, Site { task, .. }) in counters.open_groups() {
             let (fds, events): (Vec<_>, Vec<_>) =
                 members.clone().map(|position| counters.counter(position)).unzip();
@@ -232,23 +233,16 @@ impl<P> Reader<P> {
         &mut self,
         Span { start, end }: &Span,
         overhead: &[u64],
-        counts: &mut [Count],
+        table: &mut CountTable,
     ) {
         let pairs = start.samples.iter().zip(&end.samples).enumerate();
-        counts.copy_from_slice(self.counters.counts_between(pairs.map(
-            |(position, (&start, &end))| {
-                let mut start = start?;
-                start.value =
-                    start.value.saturating_add(overhead.get(position).copied().unwrap_or(0));
-                Ok((start, end?))
-            },
-        )));
-        // These counters are never disabled: that is what a span without a duration looks like.
-        for count in counts.iter_mut().filter(|count| matches!(count.value, Err(Missing::Disabled)))
-        {
-            count.value = Err(Missing::Idle);
-        }
-        self.uncounted.fill(&start.moment, &end.moment, counts);
+        let bounds = pairs.map(|(position, (&start, &end))| {
+            let mut start = start?;
+            start.value = start.value.saturating_add(overhead.get(position).copied().unwrap_or(0));
+            Ok((start, end?))
+        });
+        let complete = |frame: &mut _| self.uncounted.complete(&start.moment, &end.moment, frame);
+        self.counters.fill_between(bounds, complete, table);
     }
 }
 

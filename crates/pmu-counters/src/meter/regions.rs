@@ -10,11 +10,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use pmu_plan::{Plan, Request};
 use rustc_hash::FxHashMap;
 
-use super::builder::{MACHINE, Options};
+use super::builder::Options;
 use super::reader::{Reader, Span};
 use super::{Counts, Meter, MeterError, Report, Started, Threads};
 use crate::Missing;
-use crate::layout::Layout;
+use pmu_readings::Layout;
 
 /// Sums the counts of named regions from any number of threads, each of which gets its own [`Meter`].
 ///
@@ -119,8 +119,9 @@ impl Regions {
             }))
         };
         let process = (options.threads == Threads::All).then(open_process).transpose()?;
-        let mut unmeasured = Counts::blank(Arc::new(Layout::unopened(&MACHINE, plan.clone())?));
-        unmeasured.counts_mut().iter_mut().for_each(|count| count.value = Err(Missing::Unmeasured));
+        let layout = Layout::new(plan.clone(), Default::default(), &Default::default(), &[])
+            .map_err(crate::Error::from)?;
+        let unmeasured = Counts::missing(Arc::new(layout), Missing::Unmeasured);
         let (reports, common_report) = Default::default();
         Ok(Self(Arc::new(Shared { plan, options, unmeasured, process, reports, common_report })))
     }
@@ -265,8 +266,9 @@ impl Drop for Region<'_> {
                     return;
                 };
                 process.reader.call_at_end(&mut span.end);
-                let mut counts = Counts::blank(process.reader.counters().layout().clone());
-                process.reader.tally(&span, &[], counts.counts_mut());
+                let mut counts =
+                    Counts::missing(process.reader.counters().layout().clone(), Missing::Disabled);
+                process.reader.tally(&span, &[], counts.table_mut());
                 lock(&shared.common_report).add(self.name, &counts.of_regions(calls));
             }
         }

@@ -2,16 +2,16 @@
 
 use std::time::Instant;
 
-use pmu_plan::{Attr, RowId, Source, Tool};
+use pmu_plan::{Attr, EventId, RowId, Source, Tool};
+use pmu_readings::{Frame, Sample, Site};
 
 use super::Threads;
-use crate::negotiate::{CONTEXT_SWITCHES, happens_only_in_kernel};
+use crate::open::negotiate::{CONTEXT_SWITCHES, happens_only_in_kernel};
 use crate::sys::this::{self, Whose};
-use crate::{Caveat, Count, Counters, Missing, Usage};
+use crate::{Caveat, Counters, Missing, Usage};
 
 #[derive(Clone, Copy)]
 enum Origin {
-    Clock,
     Usage(fn(&Usage) -> u128),
     Nowhere(Missing),
 }
@@ -25,8 +25,7 @@ pub(super) struct Moment {
 
 #[derive(Default)]
 pub(super) struct Uncounted {
-    /// By the position of the count.
-    origins: Vec<(usize, Origin)>,
+    origins: Vec<(EventId, Origin)>,
     needs_clock: bool,
     needs_usage: Option<Whose>,
 }
@@ -41,10 +40,13 @@ impl Uncounted {
         let from_usage =
             |field, otherwise| whose.map_or(Origin::Nowhere(otherwise), |_| Origin::Usage(field));
         let (layout, mut uncounted) = (counters.layout().clone(), Self::default());
-        for row in (0..layout.rows.len()).map(RowId) {
-            let event = layout.plan.first_event(row);
+        for row in (0..layout.plan().rows().len()).map(RowId) {
+            let event = layout.plan().first_event(row);
             let origin = match event.source {
-                Source::Tool(Tool::Duration) => Origin::Clock,
+                Source::Tool(Tool::Duration) => {
+                    uncounted.needs_clock = true;
+                    continue;
+                }
                 _ if event.cpu_time() == Some(Tool::UserTime) => {
                     from_usage(|usage| usage.user.as_nanos(), Missing::NotInherited)
                 }
@@ -64,12 +66,10 @@ impl Uncounted {
                 }
                 _ => continue,
             };
-            match origin {
-                Origin::Clock => uncounted.needs_clock = true,
-                Origin::Usage(_) => uncounted.needs_usage = whose,
-                Origin::Nowhere(_) => {}
+            if let Origin::Usage(_) = origin {
+                uncounted.needs_usage = whose;
             }
-            uncounted.origins.extend(layout.rows[row.0].clone().map(|cell| (cell, origin)));
+            uncounted.origins.push((layout.plan()[row].events[0], origin));
         }
         uncounted
     }
@@ -86,23 +86,24 @@ impl Uncounted {
         moment.usage = self.needs_usage.map(this::usage);
     }
 
-    pub(super) fn fill(&self, start: &Moment, end: &Moment, counts: &mut [Count]) {
-        for &(cell, origin) in &self.origins {
-            let growth = match origin {
-                Origin::Clock => {
-                    end.time.zip(start.time).map(|(end, start)| (end - start).as_nanos())
+    /// Puts these rows into a span's frame, in the place of whatever the counters said of them.
+    pub(super) fn complete(&self, start: &Moment, end: &Moment, frame: &mut Frame) {
+        frame.elapsed =
+            end.time.zip(start.time).map(|(end, start)| end - start).unwrap_or_default();
+        for &(event, origin) in &self.origins {
+            let growth = match (origin, start.usage.zip(end.usage)) {
+                (Origin::Usage(field), Some((start, end))) => {
+                    Ok(field(&end).saturating_sub(field(&start)))
                 }
-                Origin::Usage(field) => end
-                    .usage
-                    .zip(start.usage)
-                    .map(|(end, start)| field(&end).saturating_sub(field(&start))),
-                Origin::Nowhere(why) => {
-                    counts[cell].value = Err(why);
-                    continue;
-                }
+                (Origin::Usage(_), None) => Err(Missing::Unmeasured),
+                (Origin::Nowhere(why), _) => Err(why),
             };
-            let value = growth.map(|growth| growth as u64 as f64).ok_or(Missing::Disabled);
-            counts[cell] = Count { value, enabled: 1, running: 1, residency: 1.0, ..counts[cell] };
+            frame.observations.retain(|seen| seen.event != event);
+            frame.push(
+                event,
+                Site::default(),
+                growth.map(|value| Sample { value: value as u64, enabled: 1, running: 1 }),
+            );
         }
     }
 }

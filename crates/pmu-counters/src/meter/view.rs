@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use pmu_plan::{Placement, RowId, Visibility};
+use pmu_plan::{Placement, Quantity, RowId, Visibility};
+use pmu_readings::Sum;
 
-use super::counts::combine;
 use super::{Counts, NoValue};
 use crate::{Caveat, Count, Missing};
 
@@ -59,16 +59,16 @@ impl Counts {
     /// the same generic event. Its modifiers may be left out. On a hybrid CPU that gives the sum over the types of core.
     pub fn try_get(&self, name: &str) -> Result<f64, NoValue> {
         let (layout, counts) = self.parts();
-        let spec = |row: RowId| &*layout.plan[row].spec;
+        let spec = |row: RowId| &*layout.plan()[row].spec;
         let is_it = |own: &str| own.eq_ignore_ascii_case(name);
         let rules: [&dyn Fn(RowId) -> bool; 4] = [
             &|row| is_it(spec(row)),
-            &|row| is_it(&layout.names[row.0]) || is_it(&layout.plan[row].name),
+            &|row| is_it(&layout.names()[row.0]) || is_it(&layout.plan()[row].name),
             &|row| is_it(without_modifiers(spec(row))),
             &|row| {
                 let (bare, modifiers) = name.split_once(':').unwrap_or((name, ""));
-                let own = layout.names[row.0].rsplit([':', '/']).next().unwrap_or_default();
-                layout.plan.first_event(row).is_called(bare)
+                let own = layout.names()[row.0].rsplit([':', '/']).next().unwrap_or_default();
+                layout.plan().first_event(row).is_called(bare)
                     && (modifiers.is_empty() || modifiers == own)
             },
         ];
@@ -85,16 +85,18 @@ impl Counts {
 
     /// The sum of what one typed event became. Metrics may have put copies of it in several groups.
     fn total(&self, mut found: Vec<&Count>) -> Result<f64, NoValue> {
-        let plan = &self.parts().0.plan;
+        let plan = self.parts().0.plan();
         let source = |count: &Count| (&plan.first_event(count.row).pmu.name, &plan[count.row].name);
         found.sort_by_key(|count| (source(count), std::cmp::Reverse(count.running)));
         found.dedup_by_key(|count| source(count));
-        let values = found.iter().map(|count| self.in_units(count));
-        Ok(values.reduce(|a, b| combine(a, b, |a, b| a + b)).ok_or(NoValue::Unknown)??)
+        let (first, others) = found.split_first().ok_or(NoValue::Unknown)?;
+        let mut sum = Sum::of(first, Quantity::Count);
+        others.iter().for_each(|count| sum.add(count));
+        Ok(self.in_units(&sum.without_estimates())?)
     }
 
     fn in_units(&self, count: &Count) -> Result<f64, Missing> {
-        Ok(count.value? * self.parts().0.plan.first_event(count.row).scale)
+        Ok(count.value? * self.parts().0.plan().first_event(count.row).scale)
     }
 
     fn metric(&self, name: &str) -> Result<f64, NoValue> {
@@ -117,7 +119,7 @@ impl Counts {
     /// The events and then the metrics, as `pmu-cli stat` would show them.
     pub fn entries(&self) -> Vec<Entry<'_>> {
         let (layout, counts) = self.parts();
-        let plan = &*layout.plan;
+        let plan = layout.plan();
         let is_shown = |count: &&Count| match plan[count.row].visibility {
             Visibility::Always => true,
             Visibility::IfSupported => !count.value.is_err_and(Missing::is_unsupported),
@@ -125,16 +127,14 @@ impl Counts {
         };
         let events = counts.iter().filter(is_shown).map(|count| Entry {
             kind: EntryKind::Event,
-            name: &layout.names[count.row.0],
+            name: &layout.names()[count.row.0],
             value: self.in_units(count),
             unit: &plan.first_event(count.row).unit,
             core_type: None,
             percent_running: count.percent_running(),
         });
         let readings = self.readings();
-        let units = layout
-            .explicit_units
-            .get_or_init(|| plan.metrics().iter().map(|metric| metric.explicit_unit()).collect());
+        let units = layout.explicit_units();
         let metrics = readings.metrics().iter().filter_map(|value| {
             let metric = &plan[value.metric];
             (value.value.is_ok() || metric.placement == Placement::Beside).then(|| Entry {
@@ -152,7 +152,10 @@ impl Counts {
     /// What there is to know about the values, each with the event that it concerns, or none for all.
     pub fn caveats(&self) -> impl Iterator<Item = (Caveat, Option<&str>)> {
         let layout = self.parts().0;
-        layout.caveats.iter().map(|&(caveat, row)| (caveat, row.map(|row| &*layout.names[row.0])))
+        layout
+            .caveats()
+            .iter()
+            .map(|&(caveat, row)| (caveat, row.map(|row| &*layout.names()[row.0])))
     }
 }
 

@@ -1,11 +1,13 @@
 //! perf's `--control` protocol: commands on one descriptor, acknowledgements on another.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{FileType, Mode, OFlags};
+
+use crate::cancel::{Cancel, is_writable};
 
 /// perf writes the terminator too, and its clients wait for all five bytes.
 const ACKNOWLEDGEMENT: &[u8] = b"ack\n\0";
@@ -91,10 +93,13 @@ impl Control {
         Some(orders)
     }
 
-    pub(super) fn acknowledge(&mut self, signals: &crate::Signals) {
-        if let Some(file) = &mut self.acknowledgements {
-            // A client that no longer listens must not end the measurement.
-            let _ = signals.write_all(file, ACKNOWLEDGEMENT);
-        }
+    pub(super) fn acknowledge(&mut self, cancel: Option<&dyn Cancel>) {
+        let Some(file) = &mut self.acknowledgements else { return };
+        let room = cancel.map_or_else(
+            || is_writable(file.as_fd()),
+            |cancel| cancel.wait_until_writable(file.as_fd()),
+        );
+        // A client that no longer listens must not end the measurement.
+        let _ = room.and_then(|()| file.write_all(ACKNOWLEDGEMENT));
     }
 }

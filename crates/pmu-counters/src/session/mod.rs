@@ -1,8 +1,14 @@
-//! A measurement from start to end: the command, intervals, delays, control and signals.
+//! A measurement from start to end: the command, intervals, delays, control and cancelling.
+//!
+//! A session waits on descriptors alone, and changes no state of its process, so any thread of any
+//! program can run one.
 
 mod control;
+mod input;
 mod orphans;
+mod repeat;
 mod run;
+mod smi;
 mod watch;
 
 use std::io;
@@ -14,12 +20,11 @@ use pmu_sysfs::Machine;
 
 pub use self::control::Control;
 use self::orphans::Orphans;
-use self::run::{Ending, Run};
-use crate::setup::Companion;
-use crate::{Command, Counters, Error, Exit, Readings, Setup, Signals, Target};
-
-/// For how long a run goes on after its command, while processes that it started are still running.
-const ORPHAN_PATIENCE: Duration = Duration::from_millis(500);
+pub use self::repeat::{Hooks, Progress};
+pub use self::run::Run;
+pub use self::smi::FreezeOnSmi;
+use crate::open::setup::Companion;
+use crate::{Cancel, Command, Counters, Error, Exit, Held, Readings, Setup, Target};
 
 /// When counting starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,11 +54,16 @@ pub struct Timing {
 /// Hears of what happens during a run.
 pub trait Observer {
     /// An interval has ended, `time` after counting started. An error ends the run and its command.
-    fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()>;
+    fn interval(&mut self, _time: Duration, _readings: &Readings) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Something has happened that perf announces, such as `Events enabled`.
-    fn announce(&mut self, message: &str);
+    fn announce(&mut self, _message: &str) {}
 }
+
+/// Takes no notice of anything.
+impl Observer for () {}
 
 /// How a run ended.
 #[derive(Debug)]
@@ -74,7 +84,25 @@ pub struct Outcome<'a> {
 /// A measurement that can be run any number of times.
 ///
 /// A run ends when the command exits. Without a command it ends when the tasks that it is attached
-/// to have exited, when its [`Timing`] says so, or on a signal.
+/// to have exited, when its [`Timing`] says so, or when it is cancelled.
+///
+/// ```
+/// use std::time::Duration;
+/// use pmu_counters::{Command, Environment, Request, Session, Setup, Target};
+///
+/// let environment = Environment::new()?;
+/// let plan = environment.planner().plan(&Request::events("task-clock"))?;
+/// let mut session = Session::new(&environment.machine, plan.into(), Setup::new(Target::SessionCommand));
+/// session.command = Some(Command::new(["sleep", "0.1"])?);
+///
+/// let mut run = session.start(None, &mut ())?;
+/// while run.step(Some(Duration::from_millis(20)), &mut ())? {
+///     println!("so far: {:?}", run.peek().counts()[0].value);
+/// }
+/// println!("in all: {:?}", run.finish(&mut ())?.readings.counts()[0].value);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
 pub struct Session<'m> {
     machine: &'m Machine,
     plan: Arc<Plan>,
@@ -88,13 +116,13 @@ pub struct Session<'m> {
     pub timing: Timing,
     /// The control channel.
     pub control: Option<Control>,
-    /// Start the command without copying this process, which saves a fifth of a short run. The kernel
-    /// then reports a [`Usage::peak_memory`](crate::Usage) of at least this process's own.
-    pub quick_start: bool,
+    /// Make [`Usage::peak_memory`](crate::Usage) exact for commands that are smaller than this process.
+    /// Each run then takes longer to start.
+    pub measures_memory: bool,
 }
 
 impl<'m> Session<'m> {
-    /// Opens nothing yet. For a [`Target::Command`] any id will do, since each run fills in its own.
+    /// Opens nothing yet. To count the session's own command, the target is [`Target::SessionCommand`].
     pub fn new(machine: &'m Machine, plan: Arc<Plan>, setup: Setup) -> Self {
         Self {
             machine,
@@ -105,54 +133,86 @@ impl<'m> Session<'m> {
             command: None,
             timing: Timing::default(),
             control: None,
-            quick_start: false,
+            measures_memory: false,
         }
     }
 
+    /// Runs `command` without counting, so that `cancel` ends it as it would end a measurement. Returns
+    /// how it exited, and the signal that interrupted it if one did.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn run_uncounted(
+        machine: &Machine,
+        command: &Command,
+        cancel: Option<&dyn Cancel>,
+    ) -> Result<(Exit, Option<i32>), Error> {
+        let mut session = Session::new(machine, Arc::default(), Setup::new(Target::SessionCommand));
+        session.command = Some(command.clone());
+        let outcome = session.run(cancel, &mut ())?;
+        Ok((outcome.exit.ok_or(crate::SetupError::NoCommand)?, outcome.interrupted))
+    }
+
     /// Makes one run.
-    pub fn run(
-        &mut self,
-        signals: &Signals,
+    ///
+    /// # Errors
+    /// If the counters cannot be [opened](Counters::open), or the command cannot be executed.
+    pub fn run<'r>(
+        &'r mut self,
+        cancel: Option<&dyn Cancel>,
         observer: &mut dyn Observer,
-    ) -> Result<Outcome<'_>, Error> {
-        let orphans = (signals.adopts_orphans && self.command.is_some()).then(Orphans::new);
-        let held = self
-            .command
-            .as_ref()
-            .map(|command| command.hold_sharing(self.quick_start))
-            .transpose()?;
-        let pid = held.as_ref().map(crate::Held::id);
-        if self.setup.target.command().is_some() {
-            let pid = pid.ok_or(Error::Setup("the target is a command, but there is none"))?;
-            let target = if self.timing.delay == Delay::None {
-                Target::Command
-            } else {
-                Target::DelayedCommand
-            };
-            self.setup.target = target(pid);
-        }
-        if let (Target::AllThreads, Some(id), Some(command)) =
-            (&self.setup.target, pid, &self.command)
-        {
-            self.setup.companion = Some(Companion { first_id: id, id, name: command.task_name() });
-        }
+    ) -> Result<Outcome<'r>, Error> {
+        // This thread sleeps as soon as the command is released, which sharing its memory requires.
+        self.launch(!self.measures_memory, cancel, observer)?.finish(observer)
+    }
+
+    /// Starts a run that the caller takes forward [`step`](Run::step) by step.
+    ///
+    /// # Errors
+    /// If the counters cannot be [opened](Counters::open).
+    pub fn start<'r, 'c>(
+        &'r mut self,
+        cancel: Option<&'c dyn Cancel>,
+        observer: &mut dyn Observer,
+    ) -> Result<Run<'r, 'c, 'm>, Error> {
+        self.launch(false, cancel, observer)
+    }
+
+    fn launch<'r, 'c>(
+        &'r mut self,
+        share_memory: bool,
+        cancel: Option<&'c dyn Cancel>,
+        observer: &mut dyn Observer,
+    ) -> Result<Run<'r, 'c, 'm>, Error> {
+        let adopts_orphans = self.command.is_some() && cancel.is_some_and(Cancel::adopts_orphans);
+        let orphans = adopts_orphans.then(Orphans::new);
+        let held =
+            self.command.as_ref().map(|command| command.hold_sharing(share_memory)).transpose()?;
+        let pid = held.as_ref().map(Held::id);
         let counters = match self.counters.take() {
             Some(mut counters) => counters.restart(pid).map(|()| counters)?,
-            None => Counters::open(self.machine, self.plan.clone(), self.setup.clone())?,
+            None => Counters::open(self.machine, self.plan.clone(), self.setup_for(pid))?,
         };
         let counters = self.counters.insert(counters);
-        let run =
-            Run::new(self.machine, counters, self.timing, &mut self.control, signals, observer);
-        let patience = if self.had_survivors { Duration::ZERO } else { ORPHAN_PATIENCE };
-        let Ending { exit, interrupted, failure, has_survivors } =
-            run.finish(held, orphans, patience, &self.setup.target)?;
-        self.had_survivors |= has_survivors;
-        Ok(Outcome {
-            is_complete: counters.is_complete(),
-            readings: counters.totals(),
-            exit,
-            interrupted,
-            failure,
-        })
+        let mut run =
+            Run::new(counters, self.timing, &mut self.control, &mut self.had_survivors, cancel);
+        run.begin(held, orphans, observer);
+        Ok(run)
+    }
+
+    /// The setup with the process that the first run's command has.
+    fn setup_for(&self, pid: Option<u32>) -> Setup {
+        let mut setup =
+            Setup { is_delayed: self.timing.delay != Delay::None, ..self.setup.clone() };
+        match (&setup.target, pid.zip(self.command.as_ref())) {
+            (Target::SessionCommand | Target::Command(_), Some((id, _))) => {
+                setup.target = Target::Command(id)
+            }
+            (Target::AllThreads, Some((id, command))) => {
+                setup.companion = Some(Companion { first_id: id, id, name: command.task_name() });
+            }
+            _ => {}
+        }
+        setup
     }
 }

@@ -1,18 +1,25 @@
-//! Noticing that the tasks which were attached to have exited.
+//! Noticing that tasks have exited, through [pidfd_open(2)](https://man7.org/linux/man-pages/man2/pidfd_open.2.html)
+//! where the kernel has it.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use pmu_sysfs::Machine;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::Target;
+use crate::cancel::is_ready;
+
+/// A descriptor that is readable once a process has exited. Kernels before 5.3 have none.
+pub(super) fn exit_of(pid: u32) -> Option<OwnedFd> {
+    pidfd_open(Pid::from_raw(pid.cast_signed())?, PidfdFlags::empty()).ok()
+}
 
 /// The tasks that are still to exit. The last one is watched until it has, and then the next.
 pub(super) struct Watch {
     ids: Vec<u32>,
     whole_processes: bool,
-    /// Readable once the last of `ids` has exited. Threads, and kernels before 5.3, have none.
+    /// Readable once the last of `ids` has exited. Threads have none.
     exited: Option<OwnedFd>,
 }
 
@@ -29,12 +36,7 @@ impl Watch {
     }
 
     fn watch_last(&mut self) {
-        let pid = self
-            .ids
-            .last()
-            .filter(|_| self.whole_processes)
-            .and_then(|&id| Pid::from_raw(id.cast_signed()));
-        self.exited = pid.and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        self.exited = self.ids.last().filter(|_| self.whole_processes).and_then(|&id| exit_of(id));
     }
 
     /// What to wait on. Without it, [`Watch::all_gone`] must be asked from time to time.
@@ -45,9 +47,7 @@ impl Watch {
     pub(super) fn all_gone(&mut self, machine: &Machine) -> bool {
         while let Some(&id) = self.ids.last() {
             let is_alive = match &self.exited {
-                Some(fd) => {
-                    poll(&mut [PollFd::new(fd, PollFlags::IN)], Some(&Timespec::default())) != Ok(1)
-                }
+                Some(fd) => !is_ready(fd, PollFlags::IN),
                 None if self.whole_processes => machine.is_process_alive(id),
                 None => machine.is_alive(id),
             };

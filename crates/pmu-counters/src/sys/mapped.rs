@@ -14,7 +14,7 @@ use rustix::io::Result;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
 use rustix::param::page_size;
 
-use crate::meter::page::{Capture, Fields, Page};
+use crate::sys::page::{Capture, Fields, Page};
 
 /// The first page of one counter.
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use perf_event_open_sys::ioctls;
 use rustix::io::{Errno, Result};
 use zerocopy::IntoBytes;
 
-use crate::kernel::{Kernel, Open, Start};
+use crate::sys::kernel::{Kernel, Open, Start};
 
 /// The running kernel.
 pub(crate) struct Linux;

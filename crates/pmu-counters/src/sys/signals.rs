@@ -17,21 +17,13 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::FileType;
 
 use super::checked;
-use crate::Error;
+use crate::{Cancel, Error, Interrupt};
 
 /// For how long a reader may keep this process waiting once it has been asked to stop.
 const PATIENCE: Duration = Duration::from_secs(1);
 
 /// The mask that this process started with, and whether it ignored `SIGCHLD`.
 static ORIGINAL: OnceLock<(sigset_t, bool)> = OnceLock::new();
-
-/// A signal that asks this process to stop.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Signal {
-    pub(crate) number: c_int,
-    /// The terminal sent it, so the command has had it too.
-    pub(crate) from_terminal: bool,
-}
 
 /// Holds back `SIGINT`, `SIGTERM` and `SIGHUP`, so that a measurement can end in good order.
 ///
@@ -40,7 +32,7 @@ pub(crate) struct Signal {
 #[derive(Debug)]
 pub struct Signals {
     fd: OwnedFd,
-    pub(crate) adopts_orphans: bool,
+    adopts_orphans: bool,
     state: Mutex<State>,
     /// The mask from before, and whether `SIGCHLD` was ignored.
     before: (Mask, bool),
@@ -57,7 +49,7 @@ impl std::fmt::Debug for Mask {
 #[derive(Debug, Default)]
 struct State {
     /// Signals that came during a write, and have not been taken yet.
-    backlog: VecDeque<Signal>,
+    backlog: VecDeque<Interrupt>,
     /// The first that a program sent to stop this one, and when.
     stop: Option<(c_int, Instant)>,
 }
@@ -133,6 +125,9 @@ pub(super) fn restore(usual: &sigset_t) {
 impl Signals {
     /// Starts holding the signals back. A write to a closed pipe or past a size limit then fails
     /// instead of ending the process.
+    ///
+    /// # Errors
+    /// If [signalfd(2)](https://man7.org/linux/man-pages/man2/signalfd.2.html) fails.
     pub fn catch() -> Result<Self, Error> {
         // Under `nohup` a hang-up is meant to change nothing.
         let awaited =
@@ -194,6 +189,48 @@ impl Signals {
         Ok(())
     }
 
+    /// The signal by which another program has asked this one to stop, if one has been noticed.
+    pub fn stop_request(&self) -> Option<i32> {
+        self.state().stop.map(|(number, _)| number)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn receive(&self) -> Option<Interrupt> {
+        const CODE_OFFSET: usize = std::mem::offset_of!(libc::signalfd_siginfo, ssi_code);
+        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
+        rustix::io::read(&self.fd, &mut info).ok().filter(|&size| size == info.len())?;
+        let field = |offset: usize| {
+            info[offset..].first_chunk().map_or(0, |&bytes| c_int::from_ne_bytes(bytes))
+        };
+        let number = field(0);
+        let from_terminal = number == SIGINT && field(CODE_OFFSET) == libc::SI_KERNEL;
+        if number != SIGCHLD && !from_terminal {
+            self.state().stop.get_or_insert((number, Instant::now()));
+        }
+        Some(Interrupt { signal: number, from_terminal })
+    }
+}
+
+impl Cancel for Signals {
+    fn take(&self) -> Option<Interrupt> {
+        let next = || {
+            let waiting = self.state().backlog.pop_front();
+            waiting.or_else(|| self.receive())
+        };
+        std::iter::from_fn(next).find(|interrupt| interrupt.signal != SIGCHLD)
+    }
+
+    fn has_backlog(&self) -> bool {
+        !self.state().backlog.is_empty()
+    }
+
+    fn adopts_orphans(&self) -> bool {
+        self.adopts_orphans
+    }
+
     fn wait_until_writable(&self, to: BorrowedFd<'_>) -> io::Result<()> {
         let began = Instant::now();
         loop {
@@ -213,48 +250,6 @@ impl Signals {
             let signal = self.receive();
             self.state().backlog.extend(signal);
         }
-    }
-
-    /// The signal by which another program has asked this one to stop, if one has been noticed.
-    pub fn stop_request(&self) -> Option<i32> {
-        self.state().stop.map(|(number, _)| number)
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Whether signals have come that the descriptor no longer shows.
-    pub(crate) fn has_backlog(&self) -> bool {
-        !self.state().backlog.is_empty()
-    }
-
-    /// The number of a signal that has come and asks this process to stop, if one has. It does not wait.
-    pub fn pending(&self) -> Option<i32> {
-        self.take().map(|signal| signal.number)
-    }
-
-    pub(crate) fn take(&self) -> Option<Signal> {
-        let next = || {
-            let waiting = self.state().backlog.pop_front();
-            waiting.or_else(|| self.receive())
-        };
-        std::iter::from_fn(next).find(|signal| signal.number != SIGCHLD)
-    }
-
-    fn receive(&self) -> Option<Signal> {
-        const CODE_OFFSET: usize = std::mem::offset_of!(libc::signalfd_siginfo, ssi_code);
-        let mut info = [0; size_of::<libc::signalfd_siginfo>()];
-        rustix::io::read(&self.fd, &mut info).ok().filter(|&size| size == info.len())?;
-        let field = |offset: usize| {
-            info[offset..].first_chunk().map_or(0, |&bytes| c_int::from_ne_bytes(bytes))
-        };
-        let number = field(0);
-        let from_terminal = number == SIGINT && field(CODE_OFFSET) == libc::SI_KERNEL;
-        if number != SIGCHLD && !from_terminal {
-            self.state().stop.get_or_insert((number, Instant::now()));
-        }
-        Some(Signal { number, from_terminal })
     }
 }
 

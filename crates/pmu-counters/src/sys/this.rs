@@ -17,12 +17,16 @@ pub(crate) fn usage(whose: Whose) -> Usage {
         Whose::Thread => libc::RUSAGE_THREAD,
         Whose::Process => libc::RUSAGE_SELF,
     };
+    let mut raw = std::mem::MaybeUninit::zeroed();
     // SAFETY: all zeroes is a valid `rusage`. With these arguments the call cannot fail.
-    unsafe {
-        let mut raw = std::mem::zeroed();
-        libc::getrusage(who, &raw mut raw);
-        usage_of(&raw)
-    }
+    usage_of(&unsafe {
+        libc::getrusage(who, raw.as_mut_ptr());
+        raw.assume_init()
+    })
+}
+
+pub(crate) fn thread_id() -> u32 {
+    rustix::thread::gettid().as_raw_pid().cast_unsigned()
 }
 
 /// Whether this process has privileges that its caller lacks, as from file capabilities.

@@ -18,18 +18,3 @@ mod svg;
 pub use page::{Card, Cell, Page};
 pub use stat::StatPage;
 pub use svg::{Scale, Svg};
-
-/// Text that stays text, in an element or in a quoted attribute.
-fn escape(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for letter in crate::escape::terminal(text).chars() {
-        match letter {
-            '&' => safe.push_str("&amp;"),
-            '<' => safe.push_str("&lt;"),
-            '>' => safe.push_str("&gt;"),
-            '"' => safe.push_str("&quot;"),
-            _ => safe.push(letter),
-        }
-    }
-    safe
-}

@@ -1,6 +1,7 @@
 //! The frame of a page, and its headings, tables and cards.
 
-use super::{Svg, escape};
+use super::Svg;
+use crate::format::escape::html as escape;
 
 /// Whatever a page came to hold, a browser would run no script and fetch nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; img-src data:";

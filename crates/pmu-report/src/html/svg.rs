@@ -1,6 +1,6 @@
 //! Drawing: scales, ticks and a few shapes. Colours come from classes, so they follow the theme.
 
-use super::escape;
+use crate::format::escape::html as escape;
 
 /// Maps values to positions.
 #[derive(Clone, Copy, Debug)]

@@ -20,7 +20,11 @@ impl<W: Write> Array<W> {
             [before, key.as_bytes(), b"\": "]
                 .iter()
                 .try_for_each(|part| self.out.write_all(part))?;
-            serde_json::to_writer(&mut self.out, value)?;
+            if value.bytes().all(|byte| byte < 0x7f) {
+                serde_json::to_writer(&mut self.out, value)?;
+            } else {
+                self.out.write_all(crate::format::escape::json(value).as_bytes())?;
+            }
             before = b",\n\t\"";
         }
         self.is_empty = false;

@@ -50,8 +50,13 @@ pub struct ListView {
 
 impl Default for ListView {
     fn default() -> Self {
-        let (descriptions, metrics) = Default::default();
-        Self { descriptions, metrics, formulas: false, color: false, width: 80 }
+        Self {
+            descriptions: Descriptions::Brief,
+            metrics: MetricLayout::Grouped,
+            formulas: false,
+            color: false,
+            width: 80,
+        }
     }
 }
 
@@ -68,7 +73,7 @@ impl ListView {
             let is_listed = |group: &str| self.metrics == MetricLayout::Grouped && is_metric(group);
             names.extend(groups.into_iter().filter(|group| !is_listed(group)));
         }
-        names.into_iter().map(|name| crate::escape::terminal(name) + " ").collect()
+        names.into_iter().map(|name| crate::format::escape::printable(name) + " ").collect()
     }
 }
 

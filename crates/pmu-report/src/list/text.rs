@@ -7,7 +7,7 @@ use anstyle::{AnsiColor, Style};
 use pmu_plan::{EventClass, Listing, OfferedBundle, OfferedEvent, OfferedMetric};
 
 use super::{Descriptions, FEW_TERMS, ListView, MetricLayout, event_type, pattern};
-use crate::escape;
+use crate::format::escape;
 
 const HEADING: Style = Style::new().bold();
 const NAME: Style = AnsiColor::Cyan.on_default();
@@ -63,13 +63,13 @@ impl Page<'_> {
         if text.bytes().fold(0, |most, byte| byte.wrapping_sub(b' ').max(most)) <= b'~' - b' ' {
             self.out.push_str(text);
         } else {
-            self.out.push_str(&escape::terminal(text));
+            self.out.push_str(&escape::printable(text));
         }
     }
 
     fn styled(&mut self, text: &str, style: Style) {
         if self.view.color {
-            let _ = write!(self.out, "{style}{}{style:#}", escape::terminal(text));
+            let _ = write!(self.out, "{style}{}{style:#}", escape::printable(text));
         } else {
             self.plain(text);
         }

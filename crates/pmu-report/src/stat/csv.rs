@@ -1,10 +1,10 @@
 //! The layout of `-x`.
 
-use pmu_counters::{Count, MetricValue, Missing, Place};
+use pmu_readings::{Count, MetricValue, Missing, Place};
 
-use super::table::{Line, place_key};
+use super::table::Line;
 use super::{Sheet, Stamp};
-use crate::number::{push_fixed, push_integer};
+use crate::format::number::{push_fixed, push_integer};
 
 struct Fields<'a> {
     out: &'a mut String,
@@ -114,7 +114,7 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>, separator: &str) {
 fn metrics_only(fields: &mut Fields<'_>, sheet: &Sheet<'_>) {
     let (table, readings) = (sheet.table, sheet.readings);
     if sheet.headings {
-        let place = place_key(&readings.places()[0]);
+        let place = readings.places()[0].kind();
         let columns = [
             (sheet.stamp != Stamp::None, "time"),
             (!place.is_empty(), place),

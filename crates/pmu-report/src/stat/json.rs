@@ -1,10 +1,10 @@
 //! The layout of `-j`, with perf's keys, order, spacing and value types.
 
-use pmu_counters::{Count, MetricValue, Missing, Place, Verdict};
+use pmu_readings::{Count, MetricValue, Missing, Place, Verdict};
 
-use super::table::{Line, place_key};
+use super::table::Line;
 use super::{Sheet, Stamp};
-use crate::number::{push_fixed, push_integer};
+use crate::format::number::{push_fixed, push_integer};
 
 /// An object that is being written. Every value is followed by a comma, which `close` takes back.
 struct Object<'a>(&'a mut String);
@@ -17,7 +17,7 @@ impl<'a> Object<'a> {
             object.raw("interval", sheet.time);
         }
         if *sheet.place(count) != Place::Everywhere {
-            object.raw(place_key(sheet.place(count)), &sheet.table.places[count.place]);
+            object.raw(sheet.place(count).kind(), &sheet.table.places[count.place]);
         }
         if sheet.shows_counters() {
             object.member("counters", |out| push_integer(out, count.counters.into()));
@@ -47,7 +47,7 @@ impl<'a> Object<'a> {
     }
 
     fn metric(&mut self, sheet: &Sheet<'_>, metric: &MetricValue) {
-        let decimals = crate::number::decimals_to_show(metric.value.unwrap_or_default(), 6);
+        let decimals = crate::format::number::decimals_to_show(metric.value.unwrap_or_default(), 6);
         self.member("metric-value", |out| push_quoted(out, metric.value, decimals));
         self.raw("metric-unit", &sheet.table.metrics[metric.metric.0].0);
         if let Some(verdict) = metric.verdict {

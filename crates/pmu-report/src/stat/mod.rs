@@ -1,7 +1,7 @@
 //! The output of `stat`: one table, and three layouts as views of it.
 
 mod csv;
-mod frame;
+mod heading;
 mod json;
 mod table;
 mod text;
@@ -9,11 +9,11 @@ mod tree;
 
 use std::time::Duration;
 
-use pmu_counters::{Readings, Repeats};
+use pmu_readings::{Readings, Repeats};
 
 use self::table::Table;
 pub(crate) use self::table::is_shown;
-use crate::Numerals;
+use crate::format::Numerals;
 
 /// The text layout repeats its column headings after this many intervals.
 const HEADING_EVERY: u64 = 25;
@@ -94,6 +94,7 @@ struct Sheet<'a> {
 
 /// Turns readings into text. Each call returns what to write, from a
 /// buffer that is used again, so that intervals allocate nothing.
+#[derive(Debug)]
 pub struct Printer {
     style: Style,
     subject: Subject,
@@ -138,7 +139,7 @@ impl Printer {
         self.out.clear();
         let (is_text, is_summary) = (self.style.layout == Layout::Text, self.intervals > 0);
         if is_text && !is_summary {
-            frame::title(
+            heading::title(
                 &mut self.out,
                 &self.subject,
                 repeats.map(|(repeats, _)| repeats.elapsed().count()),
@@ -151,7 +152,7 @@ impl Printer {
             if self.out.len() > before {
                 self.out.push('\n');
             }
-            frame::times(&mut self.out, readings, repeats, &self.style.numerals);
+            heading::times(&mut self.out, readings, repeats, &self.style.numerals);
         }
         &self.out
     }

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use pmu_counters::{Aggregation, Count, MetricValue, Missing, Place, Readings};
-use pmu_plan::{Metric, Placement, Plan, RowId, Visibility};
+use pmu_plan::{Metric, Placement, Plan, Quantity, RowId, Visibility};
+use pmu_readings::{Aggregation, Count, MetricValue, Missing, Place, Readings, Sum};
 use rustc_hash::FxHashMap;
 
 use super::{Layout, Sheet, Style, Subject};
-use crate::escape;
-use crate::number::decimals_to_show;
+use crate::format::escape;
+use crate::format::number::decimals_to_show;
 
 /// Whether a count gets a line of its own.
 pub(crate) fn is_shown(plan: &Plan, count: &Count) -> bool {
@@ -24,6 +24,7 @@ fn is_beyond_the_hardware(value: Result<f64, Missing>) -> bool {
 }
 
 /// A row's text, escaped for the layout.
+#[derive(Debug)]
 pub(super) struct RowLabels {
     pub(super) name: String,
     pub(super) unit: String,
@@ -46,18 +47,20 @@ pub(super) enum Line<'a> {
 }
 
 /// The lines of one place or of all, as positions in the readings' counts and metrics.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Section {
     counts: Vec<usize>,
     headed: Vec<usize>,
 }
 
 /// One line of the metric-only view: a position in the counts that has its place, and its metrics by column.
+#[derive(Debug)]
 pub(super) struct MetricLine {
     pub(super) count: usize,
     pub(super) values: Vec<Option<usize>>,
 }
 
+#[derive(Debug)]
 pub(super) struct Table {
     sections: Vec<Section>,
     /// By count, its metrics.
@@ -83,26 +86,11 @@ fn label(metric: &Metric) -> String {
     }
 }
 
-/// perf's word for a kind of place.
-pub(super) fn place_key(place: &Place) -> &'static str {
-    match place {
-        Place::Everywhere => "",
-        Place::Cpu(_) => "cpu",
-        Place::Thread { .. } => "thread",
-        Place::Core { .. } => "core",
-        Place::Cluster { .. } => "cluster",
-        Place::Cache { .. } => "cache",
-        Place::Die { .. } => "die",
-        Place::Socket(_) => "socket",
-        Place::Node(_) => "node",
-    }
-}
-
 impl Table {
     pub(super) fn new(readings: &Readings, style: &Style, subject: &Subject) -> Self {
         let plan = readings.plan();
         let escaped = |text: &str| match &style.layout {
-            Layout::Text => escape::terminal(text),
+            Layout::Text => escape::printable(text),
             Layout::Csv(separator) => escape::csv(text, separator),
             Layout::Json => escape::json(text),
         };
@@ -248,7 +236,7 @@ fn totals(readings: &Readings) -> FxHashMap<RowId, (String, Vec<RowId>)> {
     let whole = sets.into_iter().filter(|(_, rows)| rows.len() > 1);
     whole
         .map(|((spec, _), rows)| {
-            (rows[rows.len() - 1], (format!("{} (total)", escape::terminal(spec)), rows))
+            (rows[rows.len() - 1], (format!("{} (total)", escape::printable(spec)), rows))
         })
         .collect()
 }
@@ -298,9 +286,11 @@ impl Sheet<'_> {
     fn total(&self, rows: &[RowId], place: usize) -> Result<f64, Missing> {
         let counts =
             rows.iter().flat_map(|&row| &self.readings.counts()[self.readings.positions(row)]);
-        let on_a_core = counts
-            .filter(|count| count.place == place && count.value != Err(Missing::OtherCoreType));
-        on_a_core.map(|count| self.readings.in_units(count)).sum()
+        let mut counts = counts.filter(|count| count.place == place);
+        let mut sum = Sum::of(counts.next().ok_or(Missing::InputElsewhere)?, Quantity::Count);
+        counts.for_each(|count| sum.add(count));
+        // One type of core says nothing of the rate on another, so no part may be estimated.
+        self.readings.in_units(&sum.without_estimates())
     }
 
     /// The decimals of a metric's value in text and CSV.

@@ -1,11 +1,12 @@
 //! The columns of the text layout.
 
 use anstyle::AnsiColor;
-use pmu_counters::{Count, MetricValue, Missing, Place, Verdict};
+use pmu_readings::{Count, MetricValue, Missing, Place, Verdict};
 
-use super::table::{Line, place_key};
+use super::table::Line;
 use super::{Sheet, Stamp, Style};
-use crate::number::push_integer;
+use crate::format::columns::{left, right, spaces};
+use crate::format::number::push_integer;
 
 const TIME: usize = 16;
 const COUNT: usize = 18;
@@ -15,25 +16,6 @@ const CGROUP: usize = 16;
 const METRIC_VALUE: usize = 8;
 const METRIC: usize = 38;
 const METRIC_COLUMN: usize = 20;
-
-fn spaces(out: &mut String, count: usize) {
-    out.extend(std::iter::repeat_n(' ', count));
-}
-
-fn left(out: &mut String, text: &str, width: usize) {
-    out.push_str(text);
-    spaces(out, width.saturating_sub(text.chars().count()));
-}
-
-/// Right-aligns what `write` appends, and returns the width that it took.
-pub(super) fn right(out: &mut String, width: usize, write: impl FnOnce(&mut String)) -> usize {
-    const BLANK: &str = "                                                                ";
-    let start = out.len();
-    write(out);
-    let written = out[start..].chars().count();
-    out.insert_str(start, &BLANK[..width.saturating_sub(written).min(BLANK.len())]);
-    written.max(width)
-}
 
 fn value(out: &mut String, style: &Style, value: Result<f64, Missing>, decimals: usize) {
     match value {
@@ -71,7 +53,7 @@ fn place_width(place: &Place) -> usize {
         Place::Core { .. } => 18,
         Place::Cluster { .. } => 20,
         Place::Cache { .. } => 22,
-        Place::Thread { .. } => 24,
+        _ => 24,
     }
 }
 
@@ -98,7 +80,7 @@ fn prefix_heading(out: &mut String, sheet: &Sheet<'_>) {
         let name = if matches!(place, Place::Thread { .. }) {
             "            comm-pid"
         } else {
-            place_key(place)
+            place.kind()
         };
         left(out, word(name), place_width(place) + 1);
     }
@@ -183,7 +165,7 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>) {
 fn remarks(out: &mut String, style: &Style, noise: Option<f64>, percent_running: Option<f64>) {
     noise
         .filter(|&noise| noise > 0.0)
-        .inspect(|&noise| super::frame::noise(out, &style.numerals, noise));
+        .inspect(|&noise| super::heading::noise(out, &style.numerals, noise));
     if let Some(percent) = percent_running {
         out.push_str("  (");
         style.numerals.push(out, percent, 2);

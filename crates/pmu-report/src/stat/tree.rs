@@ -1,11 +1,11 @@
 //! The top-down tree, with bars and its bottleneck.
 
-use pmu_counters::{Aggregation, MetricValue, Readings};
 use pmu_plan::Metric;
+use pmu_readings::{Aggregation, MetricValue, Readings};
 
 use super::Style;
 use super::text::metric_value;
-use crate::escape;
+use crate::format::escape;
 
 /// The share of useful work. It is never the bottleneck, however large.
 const USEFUL: &str = "retiring";
@@ -32,7 +32,7 @@ pub(super) fn draw(out: &mut String, readings: &Readings, style: &Style) {
         let (core_type, cgroup) = owner(values[0]);
         out.push_str("\n Where the pipeline's slots went");
         out.extend(core_type.iter().flat_map(|core| [" on ", &core.name]));
-        out.extend(cgroup.iter().map(|name| format!(" in {}", escape::terminal(name))));
+        out.extend(cgroup.iter().map(|name| format!(" in {}", escape::printable(name))));
         out.push_str(":\n\n");
         Tree { nodes: values.iter().map(|&value| (&plan[value.metric], value)).collect(), style }
             .level(out, None, 0, true);
@@ -58,7 +58,7 @@ impl Tree<'_> {
                 && worst.is_some_and(|(share, name)| share > 0.0 && *name == metric.name);
             out.push_str(&format!(
                 "   {:<26}",
-                format!("{}{}", "  ".repeat(depth), escape::terminal(&metric.name))
+                format!("{}{}", "  ".repeat(depth), escape::printable(&metric.name))
             ));
             metric_value(out, self.style, value, 1, 6);
             let filled = (value.value.unwrap_or_default().clamp(0.0, 100.0) * BAR as f64 / 100.0)

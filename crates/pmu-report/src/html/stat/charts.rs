@@ -1,12 +1,12 @@
 //! The intervals: time lines, top-down as a stacked area, and heat maps.
 
-use pmu_counters::Readings;
+use pmu_readings::Readings;
 
 use super::series::{LEVEL_ONE, Series};
 use super::timeline::{Bucket, Timeline};
 use super::{History, left_out};
+use crate::format::{compact, trim_zeros};
 use crate::html::{Card, Page, Scale, Svg};
-use crate::{compact, trim_zeros};
 
 const RIGHT: f64 = 18.0;
 const TOP: f64 = 8.0;

@@ -3,8 +3,8 @@
 //! An event is planned once for `-e` and again for each group of metrics that reads it, and a usual
 //! ratio may also be in a bundle. A page shows each once.
 
-use pmu_counters::Readings;
 use pmu_plan::{Attr, MetricId, RowId, Source};
+use pmu_readings::Readings;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::series::{Kind, Series};

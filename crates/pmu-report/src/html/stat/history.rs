@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use pmu_counters::Readings;
 use pmu_plan::{Plan, Source, Tool};
+use pmu_readings::Readings;
 
 use super::series::{Kind, Point, Series};
 use super::timeline::{Bucket, Merge, Timeline};
@@ -69,7 +69,7 @@ impl History {
         let overall = self.series.iter().map(|series| bucket(series, series.overall(readings)));
         self.lines.push(end, overall);
         let inputs = self.series.iter().map(|series| match series.kind {
-            Kind::Metric(id) => Totals::of(readings, &readings.plan()[id]).unwrap_or_default(),
+            Kind::Metric(id) => Totals::of(readings, &readings.plan()[id]),
             Kind::Count | Kind::Level => Totals::default(),
         });
         self.inputs.push(end, inputs);
@@ -113,6 +113,6 @@ impl History {
 
     fn metric(&self, index: usize, totals: &Totals) -> Option<f64> {
         let Kind::Metric(id) = self.series[index].kind else { return None };
-        totals.value(&self.plan, id)
+        totals.value(&self.plan, &self.plan[id])
     }
 }

@@ -10,13 +10,14 @@ mod totals;
 
 use std::time::Duration;
 
-use pmu_counters::{Readings, Repeats};
+use pmu_readings::{Readings, Repeats};
 use pmu_sysfs::Identity;
 
 use self::history::History;
 use self::series::Series;
 use super::Page;
-use crate::{Notes, Subject, four_digits};
+use crate::format::four_digits;
+use crate::{Notes, Subject};
 
 /// Gathers the readings of one set of counters, in bounded memory, and turns them into a page.
 pub struct StatPage {

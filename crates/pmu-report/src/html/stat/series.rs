@@ -1,10 +1,9 @@
 //! Each event and metric as one series, with a value at each of its places.
 
-use pmu_counters::{Missing, Readings, Verdict};
-use pmu_plan::{Metric, MetricId, Placement, RowId, Source, Tool};
+use pmu_plan::{Metric, MetricId, Placement, Quantity, RowId, Source, Tool};
+use pmu_readings::{Missing, Readings, Verdict, metric_value};
 
 use super::distinct::keep_distinct;
-use super::totals::{Totals, or_zero};
 use crate::stat::is_shown;
 
 /// The first level of top-down, in the order in which it is stacked, with its colours.
@@ -49,6 +48,11 @@ pub(super) struct Point {
     pub(super) verdict: Option<Verdict>,
 }
 
+/// A count, drawn as 0 if there was nothing to count.
+fn or_zero(value: Result<f64, Missing>) -> Result<f64, Missing> {
+    value.or_else(|why| if why.is_quiet() && why != Missing::Disabled { Ok(0.0) } else { Err(why) })
+}
+
 fn owner(readings: &Readings, row: RowId, metric: Option<&Metric>) -> String {
     let core = metric.and_then(|metric| metric.core_type.as_ref());
     let cgroup = readings.plan().first_event(row).cgroup.iter().map(|name| format!(" in {name}"));
@@ -78,8 +82,8 @@ impl Series {
             });
         let events = (0..plan.rows().len()).map(RowId).map(|row| {
             let (event, cells) = (plan.first_event(row), readings.positions(row));
-            let is_level = event.snapshot
-                || matches!(event.source, Source::Constant(_) | Source::Tool(Tool::Duration));
+            let is_level =
+                event.quantity() != Quantity::Count || event.source == Source::Tool(Tool::Duration);
             Self {
                 kind: if is_level { Kind::Level } else { Kind::Count },
                 name: readings.name(row).to_owned(),
@@ -142,11 +146,13 @@ impl Series {
             }
         }
         let value = match self.kind {
-            Kind::Count => whole.value.map(|_| sum),
-            Kind::Metric(id) => Totals::of(readings, &readings.plan()[id]).and_then(|totals| {
-                let value = totals.value(readings.plan(), id).filter(|_| found > 0);
-                value.ok_or(whole.value.err().unwrap_or(Missing::Undefined))
-            }),
+            Kind::Count => {
+                let overall = readings.overall(self.row).ok_or(Missing::InputElsewhere);
+                overall.and_then(|count| or_zero(readings.in_units(&count)))
+            }
+            Kind::Metric(id) if found > 0 => {
+                metric_value(readings.plan(), &readings.plan()[id], |row| readings.overall(row))
+            }
             _ if found > 0 => Ok(sum / f64::from(found)),
             _ => whole.value,
         };

@@ -1,12 +1,12 @@
 //! The whole run: the top-down tree, the totals, and each place's values.
 
-use pmu_counters::{Readings, Verdict};
 use pmu_plan::Metric;
+use pmu_readings::{Readings, Verdict};
 
 use super::left_out;
 use super::series::{Kind, LEVEL_ONE, Point, Series};
+use crate::format::{Numerals, compact};
 use crate::html::{Cell, Page, Scale, Svg};
-use crate::{Numerals, compact};
 
 const MOST_ROWS: usize = 2000;
 const MOST_TREES: usize = 16;
@@ -56,7 +56,8 @@ fn remark(point: &Point) -> Cell {
 fn in_full(value: f64) -> String {
     let mut text = String::new();
     let numerals = Numerals { thousands: ",".to_owned(), ..Numerals::default() };
-    let decimals = if value.fract() == 0.0 { 0 } else { crate::number::decimals_to_show(value, 2) };
+    let decimals =
+        if value.fract() == 0.0 { 0 } else { crate::format::number::decimals_to_show(value, 2) };
     numerals.push(&mut text, value, decimals);
     text
 }

@@ -1,0 +1,39 @@
+//! The one seam to the kernel's counters, behind which tests put refusals and multiplexing.
+
+use std::ffi::CStr;
+use std::os::fd::{BorrowedFd, OwnedFd};
+
+use pmu_plan::Attr;
+pub(crate) use pmu_readings::{Sample, Site};
+use rustix::io::Result;
+
+/// When a group starts to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Start {
+    /// As soon as all of its members have joined.
+    Now,
+    OnExec,
+    WhenEnabled,
+}
+
+/// The arguments of one `perf_event_open`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Open<'a> {
+    pub(crate) attr: &'a Attr,
+    pub(crate) site: Site,
+    pub(crate) cgroup: Option<BorrowedFd<'a>>,
+    pub(crate) leader: Option<BorrowedFd<'a>>,
+    pub(crate) start: Start,
+    pub(crate) inherit: bool,
+    /// A read gives `[members, enabled, running, values..]` instead of `[value, enabled, running]`.
+    /// Only leaders have this, so that a member still reads as itself when its group is broken up.
+    pub(crate) read_as_group: bool,
+}
+
+pub(crate) trait Kernel: Sync {
+    fn open(&self, open: &Open<'_>) -> Result<OwnedFd>;
+    fn set_filter(&self, counter: BorrowedFd<'_>, filter: &CStr) -> Result<()>;
+    fn switch(&self, counter: BorrowedFd<'_>, on: bool) -> Result<()>;
+    /// Returns the number of words read, which is 0 for a pinned event that lost its counter.
+    fn read(&self, counter: BorrowedFd<'_>, words: &mut [u64]) -> Result<usize>;
+}
