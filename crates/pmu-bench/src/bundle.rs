@@ -1,4 +1,7 @@
 //! Which bundle is meant, the meter that counts it, and the columns that it gives.
+//!
+//! On a machine without a PMU the `os` bundle takes its place, so that a benchmark still runs, and the
+//! table says so.
 
 use pmu_counters::{Meter, MeterError, Missing, Request};
 use pmu_plan::{Levels, Placement, Plan};

@@ -1,4 +1,7 @@
 //! Registering functions, warming them up and measuring them.
+//!
+//! A function is called often enough that the meter's two reads vanish beside it, and its counts are
+//! divided by the operations.
 
 use std::hint::black_box;
 use std::io::{self, ErrorKind, Write};
@@ -40,6 +43,12 @@ pub struct Suite<'a> {
     functions: Vec<Function<'a>>,
 }
 
+impl std::fmt::Debug for Suite<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.functions.iter().map(|function| &function.name)).finish()
+    }
+}
+
 impl<'a> Suite<'a> {
     /// A suite with no functions.
     pub fn new() -> Self {
@@ -61,6 +70,9 @@ impl<'a> Suite<'a> {
     }
 
     /// Measures the functions that `options` selects, in the order in which they were added.
+    ///
+    /// # Errors
+    /// If the bundle is unknown or ambiguous, or a function has no operations.
     pub fn run(&mut self, options: &Options) -> Result<Table, Error> {
         if let Some(empty) = self.functions.iter().find(|function| function.operations == 0) {
             return Err(Error::NoOperations(empty.name.clone()));

@@ -7,7 +7,8 @@ use pmu_bench::{Error, Options, Suite};
 
 fn options(bundle: &str) -> Options {
     let mut options = Options::default();
-    (options.bundle, options.time) = (bundle.to_owned(), Duration::ZERO);
+    options.bundle = bundle.to_owned();
+    options.time = Duration::ZERO;
     options
 }
 

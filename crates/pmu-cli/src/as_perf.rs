@@ -1,4 +1,6 @@
 //! Standing in for perf, when called through a link of that name.
+//!
+//! `stat` and `list` are answered here, and any other subcommand is passed to the real perf.
 
 use std::ffi::OsString;
 use std::io::Write;

@@ -69,8 +69,10 @@ impl Flags {
     ) -> Result<Exporter<'h>> {
         let (bundles, cpus) = (self.events.user_bundles()?, self.places.cpus()?);
         let mut request = self.events.request(matches)?;
-        (request.scope, request.merge) = (Scope::Machine(cpus.clone()), self.places.merge());
-        (request.batch_software, request.metric_options.thresholds) = (true, false);
+        request.scope = Scope::Machine(cpus.clone());
+        request.merge = self.places.merge();
+        request.batch_software = true;
+        request.metric_options.thresholds = false;
         let plan =
             environment.planner().with_bundles(&bundles).with_probe(&Trial).plan(&request)?;
         let mut setup = Setup::new(Target::Cpus(cpus));

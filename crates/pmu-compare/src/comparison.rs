@@ -1,4 +1,7 @@
 //! Each command's samples beside those of its reference.
+//!
+//! The reference is the first command, or a stored baseline. Rows are matched by name, and compared
+//! only if they count the same thing.
 
 use std::collections::HashMap;
 
@@ -94,6 +97,9 @@ pub struct Comparison<'a> {
 impl<'a> Comparison<'a> {
     /// Compares each later command with the first or, given a baseline, each command with the stored
     /// one that has the same command line. A baseline of one command serves any.
+    ///
+    /// # Errors
+    /// If a baseline of several commands lacks one of them.
     pub fn new(record: &'a Record, baseline: Option<&'a Record>) -> Result<Self, Error> {
         let mut entries: Vec<Entry<'a>> = Vec::new();
         for samples in &record.commands {

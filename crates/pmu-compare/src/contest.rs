@@ -1,4 +1,7 @@
 //! Running the commands in shuffled rounds, so that drift hits them all alike.
+//!
+//! A round runs every command once. Events that do not fit the counters together take several runs,
+//! since a multiplexed estimate would add noise of its own.
 
 use std::fs::File;
 use std::sync::Arc;
@@ -19,6 +22,7 @@ const DEFAULT_EVENTS: &str =
 
 /// How many samples are planned. Only an [`Extension`](crate::Extension) looks at the results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Length {
     /// After this many samples of each command.
     Runs(u32),
@@ -72,6 +76,7 @@ impl Default for Rules {
     }
 }
 
+#[derive(Debug)]
 struct Benchmark {
     command: Command,
     preparation: Option<(String, Command)>,
@@ -79,6 +84,7 @@ struct Benchmark {
 }
 
 /// A comparison that is being measured. Call [`round`](Self::round) until it [`is_done`](Self::is_done).
+#[derive(Debug)]
 pub struct Contest<'m> {
     rules: Rules,
     benchmarks: Vec<Benchmark>,
@@ -97,6 +103,9 @@ pub struct Contest<'m> {
 
 impl<'m> Contest<'m> {
     /// Plans `request` so that nothing is multiplexed. Nothing runs yet.
+    ///
+    /// # Errors
+    /// If the request cannot be planned, or a command line is malformed or needs a shell.
     pub fn new(
         planner: &Planner<'m>,
         request: &Request,
@@ -108,7 +117,8 @@ impl<'m> Contest<'m> {
         let (mut request, has_default_events) = (request.clone(), request.is_default());
         request.events.extend(has_default_events.then(|| DEFAULT_EVENTS.into()));
         // Which type of core a run lands on is chance, so only the sum over the types compares.
-        (request.no_multiplex, request.merge) = (true, Merge::CoreTypes);
+        request.no_multiplex = true;
+        request.merge = Merge::CoreTypes;
         request.metric_options.thresholds = false;
         let plan = Arc::new(planner.plan(&request).map_err(pmu_counters::Error::from)?);
         let mut session =

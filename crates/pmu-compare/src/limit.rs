@@ -77,6 +77,9 @@ impl<'a> Comparison<'a> {
 
     /// Applies the limits. Identical commands exceed any of them at most 5% of the time, even if this
     /// is repeated as an [`Extension`](crate::Extension) adds samples.
+    ///
+    /// # Errors
+    /// If there is nothing to compare with, or a limit names a row that cannot be judged.
     pub fn apply(&mut self, limits: &[Limit]) -> Result<(), Error> {
         let subjects = self.subjects(limits)?;
         let tail = RISK / REPEATED_TESTS / subjects.len() as f64;

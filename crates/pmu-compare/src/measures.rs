@@ -1,4 +1,7 @@
 //! Which readings become series, and what each is called.
+//!
+//! The choice is made once, from the first run, so that every sample of every command has the same
+//! rows.
 
 use std::collections::{HashMap, HashSet};
 
@@ -29,7 +32,7 @@ const COSTS: &[&str] = &[
 /// What a process may still touch, in bytes, between looking at its own size and the end of its `exec`.
 const EXEC_MEMORY: u64 = 512 << 10;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 enum Origin {
     Elapsed,
     User,
@@ -42,6 +45,7 @@ enum Origin {
 }
 
 /// Where each series gets its values.
+#[derive(Debug)]
 pub(crate) struct Measures(Vec<Origin>);
 
 /// Which way a metric should go. A name that does not tell is not guessed at.

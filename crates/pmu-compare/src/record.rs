@@ -1,4 +1,7 @@
 //! The samples of a comparison, which are also what a baseline stores.
+//!
+//! It holds every run's values and no summary, so that a later release can judge an old baseline by its
+//! own statistics.
 
 use std::fs::File;
 use std::io::Read;
@@ -139,6 +142,9 @@ impl Record {
     }
 
     /// Reads a baseline of this or any earlier release.
+    ///
+    /// # Errors
+    /// If the file cannot be read, or as [`from_json`](Self::from_json).
     pub fn read(path: &Path) -> Result<Self, Error> {
         let read = || {
             let mut text = String::new();
@@ -149,6 +155,9 @@ impl Record {
     }
 
     /// Parses a baseline of this or any earlier release.
+    ///
+    /// # Errors
+    /// If it is no baseline, too large, or from a later release.
     pub fn from_json(text: &str) -> Result<Self, Error> {
         #[derive(Deserialize)]
         struct Head {

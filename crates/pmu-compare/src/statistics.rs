@@ -1,4 +1,7 @@
 //! Summaries of samples, and how sure a difference between two of them is.
+//!
+//! Differences are judged by Welch's test, which does not assume equal noise, and ratios get Fieller's
+//! interval.
 
 use pmu_counters::Spread;
 use serde::Serialize;
@@ -86,6 +89,7 @@ impl Summary {
 /// What the samples say of two means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Verdict {
     /// The later is lower.
     Lower,

@@ -13,6 +13,7 @@ pub(crate) struct OfTotals {
     pub(crate) standard_error: f64,
 }
 
+#[derive(Debug)]
 pub(crate) struct Totals {
     counts: Repeats,
     /// For each metric, a jackknife's pseudo-values: how far each run moved it, times the number of

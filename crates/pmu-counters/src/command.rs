@@ -1,4 +1,7 @@
 //! The command that is measured: held before `exec`, then running, then gone.
+//!
+//! Counters can be attached only to a process that exists, and must not count this program's own work.
+//! So the process is started first, and waits until it is released.
 
 use std::ffi::{CString, OsStr};
 use std::fs::File;
@@ -48,6 +51,9 @@ impl Exit {
 
 impl Command {
     /// The program, which is looked up on `PATH`, and then its arguments.
+    ///
+    /// # Errors
+    /// If there are no words, or one has a NUL byte.
     pub fn new(words: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self, Error> {
         let arguments = words.into_iter().map(|word| CString::new(word.as_ref().as_bytes()));
         match arguments.collect::<Result<Arc<[_]>, _>>() {
@@ -157,6 +163,9 @@ impl Child {
     }
 
     /// How the command ended, if it has.
+    ///
+    /// # Errors
+    /// As [`wait`](Self::wait).
     pub fn try_wait(&mut self) -> Result<Option<Exit>, Error> {
         self.reap(false)
     }

@@ -1,4 +1,7 @@
 //! Open counters, on the machine or in each cgroup, and what they have counted.
+//!
+//! Metrics are computed over fixed windows and not between scrapes, so they do not depend on how many
+//! servers scrape, or when.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -15,6 +18,7 @@ use crate::{Error, Notice, exposition};
 /// How many notices are remembered so as not to repeat them.
 const MOST_NOTICES: usize = 1000;
 
+#[derive(Debug)]
 struct Source<'m> {
     counters: Counters<'m>,
     /// Shared only while a scrape is written.
@@ -24,6 +28,7 @@ struct Source<'m> {
 }
 
 /// A plan's counters, open from now on, and their values in Prometheus's text format.
+#[derive(Debug)]
 pub struct Exporter<'m> {
     machine: &'m Machine,
     plan: Plan,
@@ -36,7 +41,7 @@ pub struct Exporter<'m> {
     text: String,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Notices {
     new: Vec<Notice>,
     given: HashSet<String>,
@@ -86,6 +91,9 @@ impl Notices {
 
 impl<'m> Exporter<'m> {
     /// Opens `plan` as `setup` says, and starts counting.
+    ///
+    /// # Errors
+    /// If the counters cannot be opened at all, or two different events have one name.
     pub fn new(machine: &'m Machine, plan: Plan, setup: Setup) -> Result<Self, Error> {
         let mut exporter = Self::idle(machine, plan.clone(), setup)?;
         exporter.open(String::new(), plan, 0)?;
@@ -94,6 +102,9 @@ impl<'m> Exporter<'m> {
 
     /// The same in each cgroup that `list` selects, as [`Cgroups::select`] reads it. There need be
     /// none yet: see [`follow_cgroups`](Self::follow_cgroups).
+    ///
+    /// # Errors
+    /// As [`new`](Self::new), or if there is no cgroup hierarchy.
     pub fn for_each_cgroup(
         machine: &'m Machine,
         plan: Plan,

@@ -1,4 +1,6 @@
 //! A small HTTP server that never waits for any one client.
+//!
+//! It runs on the thread that counts. Sockets never block, and clients, bytes and time are all limited.
 
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -20,6 +22,7 @@ const MOST_HEADERS: usize = 100;
 /// For a request and its response together.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+#[derive(Debug)]
 enum Stage {
     Receiving(Vec<u8>),
     /// The request was for the metrics, with their text unless the method was `HEAD`.
@@ -37,6 +40,7 @@ enum Stage {
     Done,
 }
 
+#[derive(Debug)]
 struct Client {
     stream: TcpStream,
     deadline: Instant,
@@ -44,6 +48,7 @@ struct Client {
 }
 
 /// Serves `/metrics`, one request for each connection, with fixed limits on clients, bytes and time.
+#[derive(Debug)]
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
@@ -138,6 +143,9 @@ impl Client {
 
 impl Server {
     /// Listens on `address`. Port 0 takes any free one.
+    ///
+    /// # Errors
+    /// If [bind(2)](https://man7.org/linux/man-pages/man2/bind.2.html) fails, as when the port is taken.
     pub fn bind(address: SocketAddr) -> Result<Self, Error> {
         let bind = || {
             let listener = TcpListener::bind(address)?;

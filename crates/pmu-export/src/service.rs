@@ -15,6 +15,7 @@ use crate::{Error, Exporter, Notice, Server, server};
 const CGROUP_PERIOD: Duration = Duration::from_secs(1);
 
 /// Where and how often an [`Exporter`] publishes.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Service {
     /// The time over which metrics are computed and multiplexed counts are scaled. It is kept within
@@ -37,6 +38,9 @@ impl Service {
     pub const WINDOWS: [Duration; 2] = [Duration::from_millis(10), Duration::from_secs(86_400)];
 
     /// Publishes until `cancel` asks it to stop, and passes each notice to `log`.
+    ///
+    /// # Errors
+    /// If the textfile cannot be written at the start or the end.
     pub fn run(
         mut self,
         exporter: &mut Exporter<'_>,

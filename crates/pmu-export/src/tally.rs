@@ -1,4 +1,7 @@
 //! One count, from window after window to a total that only grows.
+//!
+//! Each window is scaled for multiplexing on its own, since the share of time on a counter changes. A
+//! scrape in mid-window sees an estimate, which later ones never go below.
 
 use pmu_plan::Quantity;
 use pmu_readings::{Count, Missing, Sum};

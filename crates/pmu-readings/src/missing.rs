@@ -1,4 +1,7 @@
 //! Why a value is missing or needs a second look, and what to do about it.
+//!
+//! A value that is not there is never shown as 0. It has one of these causes, each with its own words
+//! and, where there is one, its cure.
 
 use std::io;
 

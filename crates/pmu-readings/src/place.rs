@@ -1,4 +1,7 @@
 //! The places that counts are summed by.
+//!
+//! An `Aggregation` is the choice that `-A` or `--per-core` makes, and a `Place` is one of the rows
+//! that it gives.
 
 use std::fmt;
 

@@ -1,4 +1,6 @@
 //! The counts and metrics of one window, by row and place, as the reports take them.
+//!
+//! Readings own their data and share their layout, so they are cheap to keep and can go to any thread.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -77,6 +79,9 @@ impl Readings {
     }
 
     /// A count in its event's unit, such as milliseconds or joules.
+    ///
+    /// # Errors
+    /// If the count has no value.
     pub fn in_units(&self, count: &Count) -> Result<f64, Missing> {
         Ok(count.value? * self.plan().first_event(count.row).scale)
     }

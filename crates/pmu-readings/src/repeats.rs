@@ -1,4 +1,6 @@
 //! The mean and noise of repeated runs.
+//!
+//! Metrics are computed from the mean counts, as in perf, and not averaged themselves.
 
 use std::sync::Arc;
 use std::time::Duration;

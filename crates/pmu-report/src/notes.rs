@@ -1,4 +1,7 @@
 //! One note for each cause of a missing or doubtful value.
+//!
+//! One cause often hits every row in every interval. It is said once, after the results, with the first
+//! few names.
 
 use std::fmt;
 

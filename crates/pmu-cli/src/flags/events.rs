@@ -65,17 +65,20 @@ impl EventFlags {
                 .filters
                 .push(filter.clone());
         }
-        (request.metrics, request.bundles, request.expressions) =
-            (names(&self.metrics), names(&self.bundle), self.expr.clone());
-        (request.core_type, request.pmu_filter) = (self.cputype.clone(), self.pmu_filter.clone());
+        request.metrics = names(&self.metrics);
+        request.bundles = names(&self.bundle);
+        request.expressions = self.expr.clone();
+        request.core_type = self.cputype.clone();
+        request.pmu_filter = self.pmu_filter.clone();
         request.levels = match (self.all_user, self.all_kernel) {
             (true, _) => Levels::User,
             (_, true) => Levels::Kernel,
             _ => Levels::AsWritten,
         };
         let options = &mut request.metric_options;
-        (options.group, options.merge, options.thresholds) =
-            (!self.metric_no_group, !self.metric_no_merge, !self.metric_no_threshold);
+        options.group = !self.metric_no_group;
+        options.merge = !self.metric_no_merge;
+        options.thresholds = !self.metric_no_threshold;
         options.latency = match self.tpebs_mode.as_deref().map(str::to_ascii_lowercase).as_deref() {
             Some("min") => Latency::Min,
             Some("max") => Latency::Max,

@@ -88,8 +88,10 @@ impl Flags {
             |word: &&String| category(word).is_none() && !UNSUPPORTED.contains(&word.as_str());
         query.patterns = self.words.iter().filter(is_pattern).cloned().collect();
         query.search_descriptions = !self.raw_dump;
-        (query.pmu, query.deprecated) = (self.unit.clone(), self.deprecated);
-        (query.each_instance, query.encodings) = (self.long_desc, self.json || self.details);
+        query.pmu = self.unit.clone();
+        query.deprecated = self.deprecated;
+        query.each_instance = self.long_desc;
+        query.encodings = self.json || self.details;
         query.long_descriptions = self.json || self.long_desc;
         query
     }

@@ -1,4 +1,7 @@
 //! What the flags of `stat` mean on this machine.
+//!
+//! Flags become a request, a plan and a setup. Combinations that make no sense are refused here, by the
+//! names of the flags.
 
 use std::os::fd::OwnedFd;
 use std::time::Duration;

@@ -1,4 +1,6 @@
 //! `pmu-cli stat`.
+//!
+//! `flags` parses, `job` plans, `runs` measures and `output` prints.
 
 mod flags;
 mod job;

@@ -1,4 +1,7 @@
 //! Where the results and notes of `stat` go.
+//!
+//! Results go to stderr or a file, and notes to stderr. Notes are left out where a program would take
+//! them for CSV or JSON.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Write};
@@ -78,9 +81,10 @@ impl<'s> Output<'s> {
         if own.no_big_num {
             style.numerals.thousands.clear();
         }
-        (style.metric_only, style.hide_zero) = (flags.is_metric_only(), own.hide_zero_events);
-        (style.clear, style.mark_summary) =
-            (own.interval_clear, own.summary && !own.no_csv_summary);
+        style.metric_only = flags.is_metric_only();
+        style.hide_zero = own.hide_zero_events;
+        style.clear = own.interval_clear;
+        style.mark_summary = own.summary && !own.no_csv_summary;
         // A program that parses stderr must find only CSV or JSON there.
         let shows_notes = !own.quiet
             && (is_text

@@ -1,4 +1,7 @@
 //! The runs of one `stat`, with what comes before and after each.
+//!
+//! The library's loop makes the runs. This adds `--pre` and `--post`, the progress bar, and what is
+//! printed for each.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;

@@ -1,4 +1,7 @@
 //! What can be counted here, found out by counting it.
+//!
+//! Settings alone do not tell what works: seccomp, security modules and hypervisors refuse silently. So
+//! each finding is a real, brief measurement.
 
 use std::sync::Arc;
 
@@ -26,6 +29,9 @@ impl std::ops::Deref for Checkup {
 
 impl Checkup {
     /// Makes the trials, which take a moment and change nothing.
+    ///
+    /// # Errors
+    /// If sysfs or a catalog cannot be read.
     pub fn run(machine: &Machine, catalogs: &Catalogs) -> Result<Self, Error> {
         let planner = Planner::new(machine, catalogs).with_probe(&Trial);
         let own = |event: &str| try_event(&planner, event, Target::CallingThread);

@@ -21,6 +21,7 @@ static MACHINE: LazyLock<Machine> = LazyLock::new(Environment::machine);
 /// The threads that a [`Meter`] counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub enum Threads {
     /// The thread that opens it. Only then can counters be read in user space.
     #[default]
@@ -50,7 +51,9 @@ pub struct MeterBuilder {
 impl MeterBuilder {
     pub(super) fn new(mut request: Request) -> Self {
         // A region happens once, so it cannot be divided among runs.
-        (request.scope, request.no_multiplex, request.batch_software) = (Scope::Tasks, false, true);
+        request.scope = Scope::Tasks;
+        request.no_multiplex = false;
+        request.batch_software = true;
         let options =
             Options { threads: Threads::Calling, user_space_reads: true, subtract_overhead: true };
         Self { request, bundles: None, options }
@@ -80,6 +83,9 @@ impl MeterBuilder {
     }
 
     /// The names of the built-in bundles and the user's, sorted, whether or not they work here.
+    ///
+    /// # Errors
+    /// If the user's bundle file has a mistake.
     pub fn bundle_names(&self) -> Result<Vec<String>, MeterError> {
         let mut names: Vec<_> = self.user_bundles()?.names().map(str::to_owned).collect();
         for bundle in Catalog::builtin().bundles() {
@@ -91,16 +97,25 @@ impl MeterBuilder {
     }
 
     /// Opens the counters and starts them.
+    ///
+    /// # Errors
+    /// If a name is unknown, or the counters cannot be opened at all. One that is refused is no error.
     pub fn open(&self) -> Result<Meter, MeterError> {
         self.options.open(self.plan()?)
     }
 
     /// Prepares named regions, for which each thread opens a meter of its own.
+    ///
+    /// # Errors
+    /// If a name is unknown.
     pub fn regions(&self) -> Result<Regions, MeterError> {
         Regions::new(self.plan()?, self.options)
     }
 
     /// The bundles that were given, or else those in the user's `bundles.toml`.
+    ///
+    /// # Errors
+    /// If that file has a mistake.
     pub fn user_bundles(&self) -> Result<Arc<UserBundles>, MeterError> {
         let of_user = || Ok(Arc::new(Environment::user_bundles(None)?));
         self.bundles.clone().map_or_else(of_user, Ok)

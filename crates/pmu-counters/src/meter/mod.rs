@@ -1,4 +1,7 @@
 //! Counting regions of the calling program.
+//!
+//! Counters run for as long as a meter lives, and a region is the difference of two reads. Nothing is
+//! switched or reset, so regions are cheap, and may nest.
 
 mod builder;
 mod counts;
@@ -63,16 +66,25 @@ pub struct Started(Box<(Span, Rc<()>)>);
 
 impl Meter {
     /// Counts a list of events in perf's syntax, such as `cycles:u,{branches,branch-misses}`.
+    ///
+    /// # Errors
+    /// If a name is unknown, or the counters cannot be opened at all. One that is refused is no error.
     pub fn events(list: &str) -> Result<Self, MeterError> {
         Self::builder(Request::events(list)).open()
     }
 
     /// Counts a comma-separated list of metrics and metric groups.
+    ///
+    /// # Errors
+    /// As [`events`](Self::events).
     pub fn metrics(list: &str) -> Result<Self, MeterError> {
         Self::builder(Request::metrics(list)).open()
     }
 
     /// Counts a built-in bundle, or one from the user's `bundles.toml`.
+    ///
+    /// # Errors
+    /// As [`events`](Self::events).
     pub fn bundle(name: &str) -> Result<Self, MeterError> {
         Self::builder(Request::bundle(name)).open()
     }
@@ -111,6 +123,9 @@ impl Meter {
     /// Runs `work`, and returns its result and what it counted. It is run even if that fails.
     ///
     /// Nothing is allocated unless the caller still holds the last two results.
+    ///
+    /// # Errors
+    /// In a forked child of the process that opened the meter.
     #[inline]
     pub fn measure<T>(&mut self, work: impl FnOnce() -> T) -> Result<(T, Counts), MeterError> {
         let mut region = self.buffer();
@@ -127,6 +142,9 @@ impl Meter {
     /// println!("{}", meter.stop(started)?.per(squares.len() as u64));
     /// # Ok::<(), pmu_counters::MeterError>(())
     /// ```
+    ///
+    /// # Errors
+    /// In a forked child of the process that opened the meter.
     #[inline(never)]
     pub fn start(&mut self) -> Result<Started, MeterError> {
         // With nothing but tail calls, this needs no stack frame.
@@ -153,6 +171,9 @@ impl Meter {
     }
 
     /// Ends a region, and returns what it counted.
+    ///
+    /// # Errors
+    /// In a forked child, or if another meter started the region.
     #[inline]
     pub fn stop(&mut self, mut started: Started) -> Result<Counts, MeterError> {
         self.end(&mut started)?;
@@ -160,6 +181,9 @@ impl Meter {
     }
 
     /// What an empty region counts before anything is subtracted: the meter's own cost.
+    ///
+    /// # Errors
+    /// In a forked child of the process that opened the meter.
     pub fn overhead(&mut self) -> Result<Counts, MeterError> {
         let overheads = self.overheads.take();
         let counts = self.measure(|| ());

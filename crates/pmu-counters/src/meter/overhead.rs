@@ -1,4 +1,6 @@
 //! What a meter counts of its own work, learned from empty regions.
+//!
+//! The cost depends on how each group was read, so it is learned once for each such route.
 
 use super::reader::Route;
 

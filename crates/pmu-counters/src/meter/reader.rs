@@ -1,4 +1,7 @@
 //! Reading a meter's counters at one moment, each by the quickest way that works then.
+//!
+//! A hardware counter that the kernel has mapped is read in user space, and anything else by a system
+//! call. The raw values are decoded only after the region has ended, where no counter sees the work.
 
 use std::hash::{Hash, Hasher};
 use std::ops::Range;

@@ -100,11 +100,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Regions {
     /// Counts a list of events. For anything else, see [`MeterBuilder::regions`](crate::MeterBuilder::regions).
+    ///
+    /// # Errors
+    /// If a name is unknown.
     pub fn events(list: &str) -> Result<Self, MeterError> {
         Meter::builder(Request::events(list)).regions()
     }
 
     /// Counts a bundle.
+    ///
+    /// # Errors
+    /// If the name is unknown.
     pub fn bundle(name: &str) -> Result<Self, MeterError> {
         Meter::builder(Request::bundle(name)).regions()
     }
@@ -122,7 +128,7 @@ impl Regions {
         let layout = Layout::new(plan.clone(), Default::default(), &Default::default(), &[])
             .map_err(crate::Error::from)?;
         let unmeasured = Counts::missing(Arc::new(layout), Missing::Unmeasured);
-        let (reports, common_report) = Default::default();
+        let (reports, common_report) = (Mutex::default(), Mutex::default());
         Ok(Self(Arc::new(Shared { plan, options, unmeasured, process, reports, common_report })))
     }
 
@@ -144,6 +150,9 @@ impl Regions {
 
     /// Runs `work` as a region. If that cannot be measured, `work` is run all the same and the sum for
     /// `name` has no values, so this does not fail.
+    ///
+    /// # Errors
+    /// If this thread's meter cannot be opened.
     pub fn measure<T>(&self, name: &str, work: impl FnOnce() -> T) -> Result<T, MeterError> {
         let _region = self.enter(name);
         Ok(work())

@@ -1,4 +1,7 @@
 //! Counts by name, as a list, and as text.
+//!
+//! A name may stand for several rows: one for each type of core, or copies in several groups. Looking
+//! it up gives their sum, or says that it is ambiguous.
 
 use std::fmt;
 
@@ -11,6 +14,7 @@ use crate::{Caveat, Count, Missing};
 /// Whether an [`Entry`] was counted or computed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub enum EntryKind {
     /// An event.
     Event,
@@ -57,6 +61,9 @@ impl Counts {
     ///
     /// An event goes by the name that it was asked for by, in any letter case, or by another name of
     /// the same generic event. Its modifiers may be left out. On a hybrid CPU that gives the sum over the types of core.
+    ///
+    /// # Errors
+    /// If the name is unknown or ambiguous, or has no value.
     pub fn try_get(&self, name: &str) -> Result<f64, NoValue> {
         let (layout, counts) = self.parts();
         let spec = |row: RowId| &*layout.plan()[row].spec;

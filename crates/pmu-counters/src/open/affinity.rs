@@ -1,4 +1,7 @@
 //! Running on one CPU for a while.
+//!
+//! A call about another CPU's counter interrupts that CPU and waits for it. For many calls it is
+//! cheaper to move there first.
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 

@@ -1,4 +1,7 @@
 //! From the kernel's one-word refusal to its cause.
+//!
+//! `EACCES` or `EINVAL` can each mean a dozen things. The settings are read, and simpler events tried,
+//! until one cause is left that a user can act on.
 
 use std::cell::OnceCell;
 

@@ -1,4 +1,7 @@
 //! Opening a group for the first time, when the kernel has the last word on the plan.
+//!
+//! A refused event is tried again without the modes that the user did not ask for, and a refused group
+//! is split where that is allowed. What worked is remembered for the other sites.
 
 use std::ffi::CString;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};

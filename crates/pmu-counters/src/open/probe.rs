@@ -1,4 +1,7 @@
 //! Asking the hardware what tables cannot know, by opening events on the calling thread for a moment.
+//!
+//! How many counters are free depends on the watchdog, the hypervisor and other programs. The planner
+//! asks here before it commits to a group.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -49,7 +52,9 @@ pub(crate) fn lacks(kernel: &dyn Kernel, generic: &Attr) -> bool {
 pub(crate) fn open(kernel: &dyn Kernel, attr: &Attr, leader: Option<&OwnedFd>) -> Result<OwnedFd> {
     // User mode needs no privilege, and takes the same counters.
     let mut attr = *attr;
-    (attr.exclude.user, attr.exclude.kernel, attr.exclude.hv) = (false, true, true);
+    attr.exclude.user = false;
+    attr.exclude.kernel = true;
+    attr.exclude.hv = true;
     let open = |attr: &Attr| {
         kernel.open(&Open {
             attr,

@@ -1,4 +1,7 @@
 //! What to count on, and how its counters are opened and summed.
+//!
+//! A plan says which events to count. A `Setup` adds whose they are, so that one plan can be opened on
+//! many targets.
 
 use pmu_plan::Scope;
 use pmu_readings::Site;

@@ -1,4 +1,7 @@
 //! perf's `--control` protocol: commands on one descriptor, acknowledgements on another.
+//!
+//! A program uses it to count only a part of its own run. It waits for each acknowledgement, so that
+//! none of its work falls on the wrong side.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -54,6 +57,9 @@ impl Control {
     }
 
     /// Opens an existing FIFO for [`Control::new`], in such a way that its other end may come and go.
+    ///
+    /// # Errors
+    /// If it cannot be opened, or is not a [fifo(7)](https://man7.org/linux/man-pages/man7/fifo.7.html).
     pub fn open_fifo(path: &Path) -> io::Result<OwnedFd> {
         let fifo = rustix::fs::open(
             path,

@@ -28,6 +28,7 @@ use crate::{Cancel, Command, Counters, Error, Exit, Held, Readings, Setup, Targe
 
 /// When counting starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Delay {
     /// With the command, or at once.
     #[default]

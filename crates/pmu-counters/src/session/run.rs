@@ -1,4 +1,7 @@
 //! The loop of one run, which sleeps until the next thing to do.
+//!
+//! Deadlines, the command's exit, orders and requests to cancel all end one `poll`, so a run needs no
+//! thread and no signal handler.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};

@@ -13,6 +13,9 @@ pub struct FreezeOnSmi(Vec<PathBuf>);
 
 impl FreezeOnSmi {
     /// Switches it on for every core PMU. That takes root, unless it is on already.
+    ///
+    /// # Errors
+    /// If the PMU has no such switch, or this user may not set it.
     pub fn enable(machine: &Machine) -> Result<Self, Error> {
         let (mut changed, mut exists) = (Self(Vec::new()), false);
         for core in machine.core_pmus()? {

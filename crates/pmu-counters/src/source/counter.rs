@@ -1,4 +1,7 @@
 //! One open counter, and the part of its count that is wanted.
+//!
+//! The kernel's value only grows. A counter remembers it at the bounds of each window, with any trouble
+//! in between, so that a failed read spoils only the windows that it touches.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -95,7 +98,8 @@ impl Counter {
 
     /// Carries on with a new counter in the kernel, which starts from zero.
     pub(super) fn replace(&mut self, fd: OwnedFd) {
-        (self.fd, self.raw) = (fd, Sample::default());
+        self.fd = fd;
+        self.raw = Sample::default();
         self.marks.now.is_stale = false;
     }
 

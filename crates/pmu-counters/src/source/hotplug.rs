@@ -136,7 +136,8 @@ impl Counters<'_> {
                 && let Ok(sentinel) = open_sentinel(self.kernel, cpu.number)
                 && self.attach(cpu.number, cpu.is_announced)
             {
-                (cpu.sentinel, cpu.enabled) = (Some(sentinel), 0);
+                cpu.sentinel = Some(sentinel);
+                cpu.enabled = 0;
             }
         }
         self.hotplug.cpus = cpus;

@@ -57,7 +57,8 @@ enum Window {
 
 impl<T: Copy + Default> Marks<T> {
     fn end_interval(&mut self) {
-        (self.read_before, self.last_read) = (self.last_read, self.now);
+        self.read_before = self.last_read;
+        self.last_read = self.now;
     }
 
     fn bounds(&self, window: Window) -> (T, T) {
@@ -262,12 +263,12 @@ impl<'m> Counters<'m> {
     }
 
     /// Enables or disables the rows called `name`, and says whether there are any.
-    pub fn switch_event(&mut self, name: &str, on: bool) -> bool {
+    pub(crate) fn switch_event(&mut self, name: &str, on: bool) -> bool {
         let (layout, plan) = (self.layout.clone(), self.plan.clone());
         let is_named = |row: &pmu_plan::Row| row.name == name || *row.spec == *name;
         let is_chosen = |id: EventId| is_named(&plan[layout.row_of(id)]);
         self.times.was_paused |= !on;
-        // Witnesses of the time on each core type start with any event, and stop only with all.
+        // The events that measure the time on each core type must run whenever any other does.
         self.switch(on, false, |_, counter| counter.purpose.event().map_or(on, is_chosen));
         plan.rows().iter().any(is_named)
     }
@@ -343,6 +344,9 @@ impl<'m> Counters<'m> {
     }
 
     /// Counts one whole run of a command, and reads the counters.
+    ///
+    /// # Errors
+    /// If the command cannot be executed.
     pub fn run(&mut self, command: Held) -> Result<Exit, Error> {
         self.start();
         let exit = command.release().wait()?;

@@ -1,4 +1,7 @@
 //! Opening every group of a plan at every site of a target.
+//!
+//! Each group is negotiated at its first site, and then opened as agreed at the others. What the kernel
+//! refuses is kept as the cause of a missing count, and does not stop the rest.
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;

@@ -1,4 +1,7 @@
 //! Running again: on another command, and with the next of the plan's passes.
+//!
+//! A counter is tied to its process, so each run of a command needs new ones. They are opened as the
+//! kernel took them before, with no second negotiation.
 
 use std::os::fd::{AsFd, OwnedFd};
 
@@ -32,6 +35,9 @@ impl Counters<'_> {
 
     /// Gets ready for another run, with the next pass if the plan has several. If the target was a
     /// command, `command` is the [`Held`](crate::Held) process that takes its place.
+    ///
+    /// # Errors
+    /// If the kernel refuses a counter that it took before.
     pub fn restart(&mut self, command: Option<u32>) -> Result<(), Error> {
         if self.passes.len() > 1 {
             self.by_pass[self.pass] = Some(self.readings_of(Window::Run).clone());

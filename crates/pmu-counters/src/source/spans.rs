@@ -1,4 +1,7 @@
 //! Counters that are left running, for a caller that keeps the bounds of its own spans of time.
+//!
+//! This is what a meter is built on. Its regions nest and overlap, so it cannot use the one interval
+//! that `Counters` keeps.
 
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};

@@ -1,4 +1,7 @@
 //! Finding out why a group that the kernel accepted never got onto the counters.
+//!
+//! The kernel gives no reason. The group is tried again, pinned and alone, and what fails then names
+//! whoever holds the counters.
 
 use pmu_plan::{Attr, EventId};
 use pmu_sysfs::PmuKind;

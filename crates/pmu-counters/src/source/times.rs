@@ -1,4 +1,7 @@
 //! `duration_time`, `user_time` and `system_time`, which are measured without a counter.
+//!
+//! They come from the clock, /proc and the resource usage of reaped processes. Each is added up only
+//! while counting is enabled, so that it covers the same time as the counters.
 
 use std::time::{Duration, Instant};
 

@@ -1,4 +1,6 @@
 //! The one seam to the kernel's counters, behind which tests put refusals and multiplexing.
+//!
+//! Everything above this trait is safe code that can run against a scripted kernel.
 
 use std::ffi::CStr;
 use std::os::fd::{BorrowedFd, OwnedFd};

@@ -216,8 +216,10 @@ mod tests {
     fn a_short_clock_may_wrap() {
         let mut now = state(32, 0, 0);
         now.header.capabilities |= CAP_USER_TIME_SHORT;
-        (now.header.time_cycles, now.header.time_mask) = (0x3_ffff_fff0, 0xffff_ffff);
-        (now.header.time_mult, now.header.time_offset) = (1, 0x3_ffff_fff0u64.wrapping_neg());
+        now.header.time_cycles = 0x3_ffff_fff0;
+        now.header.time_mask = 0xffff_ffff;
+        now.header.time_mult = 1;
+        now.header.time_offset = 0x3_ffff_fff0u64.wrapping_neg();
         now.cycles = 0x10;
         assert_eq!(read(now).unwrap().enabled, 0x20);
     }

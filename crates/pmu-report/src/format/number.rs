@@ -1,4 +1,6 @@
 //! Writing numbers quickly, and as a locale spells them.
+//!
+//! An interval may print thousands of numbers, so these append to a buffer and allocate nothing.
 
 use std::fmt::Write;
 

@@ -1,4 +1,7 @@
 //! The frame of a page, and its headings, tables and cards.
+//!
+//! A page is built as text from the top down. Every method escapes what it is given, so no caller
+//! handles markup.
 
 use super::Svg;
 use crate::format::escape::html as escape;

@@ -1,4 +1,6 @@
 //! perf's JSON layout: one key a line, and each closing brace in column 0.
+//!
+//! Scripts pick perf's output apart with line tools, so the layout is kept as well as the keys.
 
 use std::io::{self, Write};
 
@@ -42,6 +44,9 @@ fn scale_unit(scale: f64, unit: &str) -> String {
 
 impl ListView {
     /// Writes one JSON array. A metric has an object for each of its groups.
+    ///
+    /// # Errors
+    /// If `out` cannot be written.
     pub fn json(&self, listing: &Listing<'_>, mut out: impl Write) -> io::Result<()> {
         out.write_all(b"[")?;
         let mut array = Array { out, is_empty: true };

@@ -25,6 +25,9 @@ struct Page<'v> {
 
 impl ListView {
     /// Writes the listing in perf's text layout.
+    ///
+    /// # Errors
+    /// If `out` cannot be written.
     pub fn text(&self, listing: &Listing<'_>, mut out: impl io::Write) -> io::Result<()> {
         let mut page = Page { out: String::new(), view: self };
         for events in listing.events.chunk_by(|a, b| a.topic == b.topic) {

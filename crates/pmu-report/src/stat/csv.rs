@@ -1,4 +1,7 @@
 //! The layout of `-x`.
+//!
+//! Scripts take perf's fields by position, so every line of a run has the same columns, even where they
+//! are empty.
 
 use pmu_readings::{Count, MetricValue, Missing, Place};
 

@@ -1,4 +1,7 @@
 //! The output of `stat`: one table, and three layouts as views of it.
+//!
+//! `table` decides which lines there are and escapes their labels once. `text`, `csv` and `json` only
+//! place the fields, so the layouts cannot disagree.
 
 mod csv;
 mod heading;
@@ -20,6 +23,7 @@ const HEADING_EVERY: u64 = 25;
 
 /// One of perf's three layouts.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Layout {
     /// Columns for people.
     #[default]
@@ -59,6 +63,7 @@ impl Style {
 
 /// What was counted, for the text layout's title.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Subject {
     /// A command line.
     Command(String),

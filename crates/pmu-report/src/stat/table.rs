@@ -1,4 +1,6 @@
 //! Which lines there are, in which order, and their labels. All three layouts print these.
+//!
+//! It is worked out for the first readings, and used again for as long as their shape stays the same.
 
 use std::ops::Range;
 

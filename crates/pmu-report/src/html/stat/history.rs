@@ -1,4 +1,7 @@
 //! The intervals of a run, kept in bounded memory for the charts.
+//!
+//! A run may last for days, so only the first series get tracks, and intervals merge as the tracks
+//! fill.
 
 use std::time::Duration;
 
@@ -16,6 +19,7 @@ const MOST_HEAT_ROWS: usize = 1536;
 const HEAT_BUCKETS: usize = 128;
 
 /// The intervals so far.
+#[derive(Debug)]
 pub(super) struct History {
     plan: Plan,
     pub(super) series: Vec<Series>,

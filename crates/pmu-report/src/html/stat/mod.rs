@@ -20,6 +20,7 @@ use crate::format::four_digits;
 use crate::{Notes, Subject};
 
 /// Gathers the readings of one set of counters, in bounded memory, and turns them into a page.
+#[derive(Debug)]
 pub struct StatPage {
     subject: Subject,
     command: Option<String>,
@@ -52,14 +53,17 @@ impl StatPage {
     /// Takes a whole run. The tables show the last.
     pub fn run(&mut self, readings: &Readings) {
         self.notes.observe(readings);
-        (self.whole, self.runs, self.is_mean) = (Some(readings.clone()), self.runs + 1, false);
+        self.whole = Some(readings.clone());
+        self.runs += 1;
+        self.is_mean = false;
         self.history.iter_mut().for_each(|history| history.restart_clock());
     }
 
     /// Takes the means of several runs, for the tables.
     pub fn repeats(&mut self, repeats: &Repeats) {
         self.run(&repeats.means());
-        (self.runs, self.is_mean) = (repeats.elapsed().count(), true);
+        self.runs = repeats.elapsed().count();
+        self.is_mean = true;
     }
 
     /// The document.

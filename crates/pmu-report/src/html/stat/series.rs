@@ -1,4 +1,7 @@
 //! Each event and metric as one series, with a value at each of its places.
+//!
+//! Readings are laid out by count, as perf prints them. Charts and tables need them by name, so they
+//! are regrouped here.
 
 use pmu_plan::{Metric, MetricId, Placement, Quantity, RowId, Source, Tool};
 use pmu_readings::{Missing, Readings, Verdict, metric_value};
@@ -15,7 +18,7 @@ pub(super) const LEVEL_ONE: [(&str, &str); 5] = [
     ("smt_contention", "c5"),
 ];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     /// It adds up over time and over places.
     Count,
@@ -24,6 +27,7 @@ pub(super) enum Kind {
     Metric(MetricId),
 }
 
+#[derive(Debug)]
 pub(super) struct Series {
     pub(super) kind: Kind,
     /// An event's row, or the row that a metric is printed beside.
@@ -139,7 +143,8 @@ impl Series {
             match point.value {
                 _ if self.cells.len() == 1 => return point,
                 Ok(value) => {
-                    (sum, found) = (sum + value, found + 1);
+                    sum += value;
+                    found += 1;
                     whole.running = whole.running.min(point.running);
                 }
                 missing => whole.value = missing,

@@ -1,4 +1,7 @@
 //! Values over any length of time, in a fixed amount of memory.
+//!
+//! When a track is full, neighbouring buckets merge. Each keeps its lowest and highest value, so that a
+//! short peak stays visible.
 
 /// What one track saw in one stretch of time.
 #[derive(Clone, Copy, Debug, PartialEq)]
