@@ -63,12 +63,15 @@ fn counts_follow_the_rates() {
 #[test]
 #[ignore = "it needs the rates of x86-lab"]
 fn multiplexed_counts_are_scaled() {
-    for (_, mut meter) in both_ways(&["instructions:u"; 14].join(",")) {
-        let ((), counts) = meter.measure(|| work_on(0, 100)).unwrap();
-        check(&counts, "instructions", 150.0 * CYCLES, ROTATION);
-        assert!(counts.entries().iter().any(|entry| entry.percent_running < 70.0));
+    // A pinned event needs no estimate, and stands still for the same moments as the others.
+    let events = format!("cycles:uD,{}", ["instructions:u"; 14].join(","));
+    for (_, mut meter) in both_ways(&events) {
+        let whole = meter.measure(|| work_on(0, 100)).unwrap().1;
         let parts = (0..100).map(|_| meter.measure(|| work_on(0, 1)).unwrap().1);
-        check(&parts.reduce(|sum, part| sum + part).unwrap(), "instructions", 150.0 * CYCLES, 0.1);
+        for counts in [whole, parts.reduce(|sum, part| sum + part).unwrap()] {
+            check(&counts, "instructions", 1.5 * counts.get("cycles").unwrap(), 0.04);
+            assert!(counts.entries().iter().any(|entry| entry.percent_running < 70.0));
+        }
     }
 }
 
