@@ -33,7 +33,7 @@ pub enum Error {
     },
     /// No table is for the CPU that was named.
     #[error(transparent)]
-    UnknownModel(#[from] crate::UnknownModel),
+    UnknownModel(#[from] UnknownModel),
     /// A formula cannot be compiled.
     #[error("metric '{name}': {cause}{}", point_into(formula, cause))]
     Formula {
@@ -103,6 +103,17 @@ pub enum Error {
     /// The request's formulas expand to more than [`Plan::MAX_FORMULA_TERMS`] terms.
     #[error("the formulas expand to more than {} terms", Plan::MAX_FORMULA_TERMS)]
     TooManyTerms,
+}
+
+/// No catalog has a table for the CPU that was asked for.
+#[derive(Debug, thiserror::Error)]
+#[error("there is no table for the CPU '{name}'; try one of these: {}", candidates.join(", ").escape_debug())]
+#[non_exhaustive]
+pub struct UnknownModel {
+    /// The name asked for.
+    pub name: String,
+    /// The similar names or, if there are none, all of them.
+    pub candidates: Vec<String>,
 }
 
 /// An event that is misspelled or does not exist here.

@@ -6,7 +6,10 @@ use pmu_events::Counters;
 use pmu_format::{Access, Config, Modifier, Modifiers};
 use pmu_sysfs::{CpuSet, PmuKind};
 
-use crate::generic::Generic;
+use crate::resolve::generic::Generic;
+
+/// The bit of Intel's `any` term.
+pub(crate) const ANY_THREAD: u64 = 1 << 21;
 
 /// What an event leaves out: the `exclude_*` bits of `perf_event_attr`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

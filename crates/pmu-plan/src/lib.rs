@@ -1,39 +1,27 @@
 #![doc = include_str!("../README.md")]
 
-mod bundle_file;
-mod encode;
 mod error;
 mod event;
-mod event_list;
-mod generic;
-mod hardware;
 mod inventory;
-mod literals;
 mod metrics;
-mod passes;
 mod plan;
 mod planner;
-mod portable;
-mod probe;
 mod request;
 mod resolve;
-mod series;
-mod sources;
-mod suggest;
-mod unit;
+mod schedule;
 
-pub use bundle_file::UserBundles;
-pub use error::{Error, EventError, EventErrorKind};
+pub use error::{Error, EventError, EventErrorKind, UnknownModel};
 pub use event::{Attr, Event, Exclude, PmuInfo, Quantity, Source, Tool, Unavailable};
 pub use inventory::{
     Category, EventClass, Inventory, Listing, OfferedBundle, OfferedEvent, OfferedMetric, Query,
-    RawSyntax, UnknownModel,
+    RawSyntax,
 };
+pub use metrics::UserBundles;
 pub use plan::{
     Binding, Cohesion, EventId, Formula, Group, Metric, MetricId, Placement, Plan, Row, RowId,
     Visibility,
 };
 pub use planner::Planner;
-pub use probe::{FreeCounters, Probe};
 pub use request::{EventList, Latency, Levels, Merge, MetricOptions, Request, Scope};
-pub use series::with_modifiers;
+pub use resolve::{Probe, with_modifiers};
+pub use schedule::FreeCounters;

@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use pmu_expr::Program;
 
-use crate::series::Series;
-use crate::{Error, Event, PmuInfo, Scope};
+use crate::{Error, Event, PmuInfo, Scope, Source, Unavailable};
 
 macro_rules! id {
     ($(#[$doc:meta])* $id:ident => $field:ident: $item:ty) => {
@@ -96,6 +95,27 @@ pub struct Row {
     pub spec: Arc<str>,
     /// The first of the rows that the same typed event became, such as one for each core type.
     pub origin: RowId,
+}
+
+/// A row before it is added to a plan: its name, and the events whose counts it sums.
+#[derive(Clone, Debug)]
+pub(crate) struct Series {
+    pub(crate) name: String,
+    pub(crate) spec: Arc<str>,
+    pub(crate) events: Vec<Event>,
+}
+
+impl Series {
+    pub(crate) fn single(name: &str, event: Event) -> Self {
+        Self { name: name.to_owned(), spec: name.into(), events: vec![event] }
+    }
+
+    pub(crate) fn unavailable(&self) -> Option<Unavailable> {
+        match self.events[0].source {
+            Source::Unavailable(cause) => Some(cause),
+            _ => None,
+        }
+    }
 }
 
 /// The rows whose sum is one input of a [`Formula`]. With none, the input was not asked for.

@@ -1,22 +1,13 @@
 //! The entry point.
 
-use std::sync::Arc;
-
 use pmu_events::Catalogs;
 use pmu_format::{Modifiers, Selector};
-use pmu_sysfs::{Machine, PmuKind};
-use rustc_hash::FxHashMap;
+use pmu_sysfs::Machine;
 
+use crate::resolve::registry::Sources;
+use crate::resolve::series::keep_typed_names;
 use crate::resolve::{FixedPmus, Resolver, parse};
-use crate::series::keep_typed_names;
-use crate::sources::Sources;
-use crate::{
-    Attr, Cohesion, Error, Event, Group, Merge, Plan, Probe, Request, UserBundles, metrics,
-};
-
-/// Far below the 2,000 or so members at which the kernel refuses a group, because it walks the
-/// whole group for each member that joins.
-const BATCH: usize = 256;
+use crate::{Error, Event, Merge, Plan, Probe, Request, UserBundles, metrics, schedule};
 
 /// Plans requests for one machine, and remembers what it has looked up.
 pub struct Planner<'a> {
@@ -114,19 +105,7 @@ impl<'a> Planner<'a> {
         if request.merge == Merge::Nothing {
             keep_typed_names(&mut plan);
         }
-        if request.batch_software {
-            batch_software(&mut plan);
-        }
-        resolver.split_weak_groups(&mut plan);
-        for index in 0..plan.groups.len() {
-            plan.groups[index].is_blocked_by_erratum =
-                resolver.is_blocked_by_erratum(&plan, &plan.groups[index]);
-        }
-        if request.no_multiplex {
-            resolver.assign_passes(&mut plan);
-        } else {
-            resolver.expect_shares(&mut plan);
-        }
+        schedule::finish(resolver, &mut plan);
         if plan.events.iter().any(|event| resolver.is_hybrid(event)) {
             let cores = self.sources.cores()?.iter();
             plan.core_types = cores.flat_map(|core| core.info().cloned()).collect();
@@ -161,35 +140,4 @@ impl<'a> Planner<'a> {
             _ => Ok(resolver),
         }
     }
-}
-
-/// Gathers lone software events and tracepoints, which never compete for a counter.
-fn batch_software(plan: &mut Plan) {
-    let mut groups: Vec<Group> = Vec::new();
-    let mut open: FxHashMap<(Option<&Arc<str>>, Option<&pmu_sysfs::CpuSet>), usize> =
-        FxHashMap::default();
-    for group in std::mem::take(&mut plan.groups) {
-        let event = &plan.events[group.events[0].0];
-        let is_plain = |attr: &Attr| {
-            matches!(attr.kind, Attr::SOFTWARE | Attr::TRACEPOINT)
-                && !attr.pinned
-                && !attr.exclusive
-        };
-        if group.events.len() > 1
-            || event.pmu.kind != PmuKind::Other
-            || !event.attr().is_some_and(is_plain)
-        {
-            groups.push(group);
-            continue;
-        }
-        let key = (event.cgroup.as_ref(), event.cpus.as_ref());
-        match open.get(&key).filter(|&&batch| groups[batch].events.len() < BATCH) {
-            Some(&batch) => groups[batch].events.extend(group.events),
-            None => {
-                open.insert(key, groups.len());
-                groups.push(Group { cohesion: Cohesion::Divisible, ..group });
-            }
-        }
-    }
-    plan.groups = groups;
 }

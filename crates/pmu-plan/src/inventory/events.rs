@@ -8,8 +8,8 @@ use rustc_hash::FxHashSet;
 use super::query::Filter;
 use super::{Category, EventClass, Inventory, Listing, OfferedEvent};
 use crate::error::Fault;
-use crate::generic::Generic;
-use crate::sources::{Definition, Unit};
+use crate::resolve::generic::Generic;
+use crate::resolve::registry::{Definition, Unit};
 use crate::{Error, EventErrorKind};
 
 /// The name under which a PMU is listed. The number in a core's name is no instance's.

@@ -14,8 +14,8 @@ pub use self::listing::{
 };
 use self::query::Filter;
 pub use self::query::{Category, Query};
-use crate::suggest::nearest;
-use crate::{Error, Planner};
+use crate::resolve::suggest::nearest;
+use crate::{Error, Planner, UnknownModel};
 
 /// The events, metrics and bundles that a [`Planner`] accepts, found by the planner's own lookups.
 ///
@@ -34,17 +34,6 @@ pub struct Inventory<'p, 'a> {
     planner: &'p Planner<'a>,
     /// Another CPU's models, in order of precedence. Empty for the planner's machine.
     models: Vec<Model<'a>>,
-}
-
-/// No catalog has a table for the CPU that was asked for.
-#[derive(Debug, thiserror::Error)]
-#[error("there is no table for the CPU '{name}'; try one of these: {}", candidates.join(", ").escape_debug())]
-#[non_exhaustive]
-pub struct UnknownModel {
-    /// The name asked for.
-    pub name: String,
-    /// The similar names or, if there are none, all of them.
-    pub candidates: Vec<String>,
 }
 
 impl<'a> Planner<'a> {

@@ -7,8 +7,8 @@ use pmu_expr::Literal;
 use super::events::terms_of;
 use super::query::Filter;
 use super::{Category, EventClass, Inventory, Listing, OfferedEvent};
-use crate::generic::{self, Generic, HARDWARE, Named, SOFTWARE, TOOLS};
-use crate::sources::Unit;
+use crate::resolve::generic::{self, Generic, HARDWARE, Named, SOFTWARE, TOOLS};
+use crate::resolve::registry::Unit;
 use crate::{Attr, Error, Request, Source};
 
 /// By the lowest byte of a cache event's config.

@@ -8,10 +8,10 @@ use pmu_format::Modifiers;
 use pmu_sysfs::{CpuSet, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::books::{Answers, Chapter, Role, Text, Wanted};
-use crate::generic::Generic;
+use super::definition::{Answers, Chapter, Role, Text, Wanted};
+use crate::plan::Series;
 use crate::resolve::Resolver;
-use crate::series::Series;
+use crate::resolve::generic::Generic;
 use crate::{Attr, Error, EventErrorKind, Plan, PmuInfo, Unavailable};
 
 /// Far more than any machine has chips, or cores on a chip.

@@ -4,7 +4,7 @@ use pmu_events::{Bundle, Catalog, Metric};
 use pmu_format::Modifiers;
 
 use super::bind::Binder;
-use super::books::{Role, entries_for};
+use super::definition::{Role, entries_for};
 use super::select::Selection;
 use crate::{Error, Planner, Request};
 

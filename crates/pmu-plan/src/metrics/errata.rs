@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::encode::ANY_THREAD;
+use crate::event::ANY_THREAD;
 use crate::resolve::Resolver;
 use crate::{Attr, Scope};
 

@@ -1,18 +1,19 @@
 //! Metrics into a plan: choose them, bind their inputs to events, and schedule those.
 
 mod bind;
-mod books;
+mod bundle_file;
 mod countable;
+mod definition;
 mod errata;
 mod ratios;
 mod renamed;
-mod schedule;
+mod rows;
 mod select;
-pub(crate) mod wishes;
+mod value;
 
 use self::bind::Binder;
-pub(crate) use self::books::Text;
-pub(crate) use self::books::entries_for;
+pub use self::bundle_file::UserBundles;
+pub(crate) use self::definition::entries_for;
 use self::select::Selection;
 pub(crate) use self::select::bundle_names;
 use crate::resolve::Resolver;
@@ -56,7 +57,7 @@ pub(crate) fn add<'a>(
 
     plan.scope = binder.depends_on_scope.then(|| request.scope.clone());
     let first_row = plan.rows.len();
-    let mut scheduler = schedule::Scheduler::new(resolver, binder.pool);
+    let mut scheduler = rows::Scheduler::new(resolver, binder.pool);
     let together = if request.metric_options.merge { metrics.len().max(1) } else { 1 };
     metrics.chunks(together).try_for_each(|metrics| scheduler.add(plan, metrics))?;
     if request.is_default() {

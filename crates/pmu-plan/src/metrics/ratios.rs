@@ -5,10 +5,10 @@ use std::sync::Arc;
 use pmu_expr::{Compiler, Program};
 use rustc_hash::FxHashMap;
 
-use super::books::{Answers, Book, Text};
+use super::definition::{Answers, Book, Text};
 use super::select::builtin_bundle;
-use crate::generic::Generic;
 use crate::resolve::Resolver;
+use crate::resolve::generic::Generic;
 use crate::{Error, Exclude, Formula, Metric, Placement, Plan, RowId, Tool, Visibility};
 
 /// Either clock will do as the CPU time.

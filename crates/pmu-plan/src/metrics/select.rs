@@ -3,10 +3,10 @@
 use pmu_events::{Bundle, Catalog, Constraint, Metric, PmuTable};
 use pmu_format::Modifiers;
 
-use super::books::{Book, Chapter, Role, Text, Wanted, entries_for};
+use super::definition::{Book, Chapter, Role, Text, Wanted, entries_for};
 use crate::resolve::Resolver;
-use crate::sources::Unit;
-use crate::suggest::nearest;
+use crate::resolve::registry::Unit;
+use crate::resolve::suggest::nearest;
 use crate::{Error, Planner};
 
 pub(super) struct Selection<'s, 'a> {

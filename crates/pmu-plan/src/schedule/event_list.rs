@@ -5,9 +5,9 @@ use std::sync::Arc;
 use pmu_format::{EventSpec, Modifier, Modifiers, Selector};
 use pmu_sysfs::PmuKind;
 
-use crate::hardware::Topdown;
+use super::hardware::Topdown;
+use crate::plan::Series;
 use crate::resolve::{Resolver, parse};
-use crate::series::Series;
 use crate::{Cohesion, Error, Event, EventId, EventList, Plan, RowId, Visibility};
 
 /// A typed event's rows, before they are in the plan.

@@ -3,7 +3,7 @@
 use pmu_pack::{Capacity, Demand, fits};
 use rustc_hash::FxHashMap;
 
-use crate::probe::Trial;
+use super::trial::Trial;
 use crate::resolve::Resolver;
 use crate::{Cohesion, Group, Plan};
 

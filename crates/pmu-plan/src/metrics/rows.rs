@@ -8,13 +8,13 @@ use pmu_pack::Demand;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bind::{Bound, BoundFormula, Pool, SeriesId};
-use super::books::Role;
-use super::wishes::{self, Wish};
-use crate::generic::Generic;
-use crate::hardware::Topdown;
-use crate::probe::Trial;
+use super::definition::Role;
+use crate::plan::Series;
 use crate::resolve::Resolver;
-use crate::series::Series;
+use crate::resolve::generic::Generic;
+use crate::schedule::grouping::{self, Wish};
+use crate::schedule::hardware::Topdown;
+use crate::schedule::trial::Trial;
 use crate::{Cohesion, Error, Formula, Metric, Placement, Plan, RowId, Tool, Visibility};
 
 pub(super) struct Scheduler<'s, 'a> {
@@ -197,7 +197,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         let is_strict = request.no_multiplex
             || concerned.iter().any(|&index| metrics[index].role != Role::Named);
         let pack =
-            |capacity, demands: &[Demand]| wishes::pack(capacity, demands, &wishes, is_strict);
+            |capacity, demands: &[Demand]| grouping::pack(capacity, demands, &wishes, is_strict);
         let trial = Trial::new(self.resolver, &events[0].pmu);
         let packed = events[0].attr().and_then(|_| trial.pack(&events, &mut demands, &pack));
         let Some((capacity, packing)) = packed else {

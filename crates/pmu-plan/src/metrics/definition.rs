@@ -8,7 +8,7 @@ use pmu_format::Modifiers;
 
 use super::errata::corrected;
 use crate::resolve::Resolver;
-use crate::sources::Unit;
+use crate::resolve::registry::Unit;
 use crate::{Error, Formula, Metric, Placement, RowId};
 
 /// A metric as it is written.

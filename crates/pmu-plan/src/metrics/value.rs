@@ -6,7 +6,7 @@
 
 use pmu_expr::{Input, InputKind, Scratch};
 
-use crate::generic::Generic;
+use crate::resolve::generic::Generic;
 use crate::{Metric, Plan, RowId, Source};
 
 impl Metric {

@@ -3,8 +3,8 @@
 use pmu_expr::Literal;
 use pmu_sysfs::Level;
 
+use super::Resolver;
 use crate::Scope;
-use crate::resolve::Resolver;
 
 impl Resolver<'_, '_> {
     pub(crate) fn literal(&self, literal: Literal) -> Option<f64> {

@@ -13,10 +13,10 @@ const ORDER_MARGIN: f64 = 1.05;
 /// What one metric asks of the packing. The numbers are positions among one PMU's events, sorted.
 pub(crate) struct Wish {
     /// The inputs of its formula.
-    pub(super) inputs: Vec<usize>,
+    pub(crate) inputs: Vec<usize>,
     /// Those, and the inputs of its threshold if they are counted.
-    pub(super) with_threshold: Vec<usize>,
-    pub(super) may_group: bool,
+    pub(crate) with_threshold: Vec<usize>,
+    pub(crate) may_group: bool,
 }
 
 impl Wish {

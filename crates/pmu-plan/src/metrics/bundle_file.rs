@@ -7,8 +7,8 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
+use super::definition::Text;
 use crate::Error;
-use crate::metrics::Text;
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;

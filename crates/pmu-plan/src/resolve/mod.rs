@@ -1,5 +1,14 @@
 //! One event as typed, to the events that it means on this machine.
 
+mod encode;
+pub(crate) mod generic;
+mod literals;
+mod portable;
+mod probe;
+pub(crate) mod registry;
+pub(crate) mod series;
+pub(crate) mod suggest;
+
 use std::cell::OnceCell;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -9,13 +18,13 @@ use pmu_format::{
 };
 use pmu_sysfs::{ErrorKind, NamePattern, PmuKind};
 
+use self::generic::Generic;
+pub use self::probe::Probe;
+use self::registry::{Sources, Unit};
+pub use self::series::with_modifiers;
 use crate::EventErrorKind::*;
 use crate::error::Fault;
-use crate::generic::Generic;
-use crate::sources::{Sources, Unit};
-use crate::{
-    Attr, Error, Event, Latency, Levels, PmuInfo, Probe, Request, Source, Tool, Unavailable,
-};
+use crate::{Attr, Error, Event, Latency, Levels, PmuInfo, Request, Source, Tool, Unavailable};
 
 const TOOL_TYPE: u32 = 0xffff_fffe;
 

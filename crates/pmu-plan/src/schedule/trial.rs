@@ -9,28 +9,13 @@ use std::sync::Arc;
 use pmu_pack::{Capacity, Counter, Demand, Packing};
 use pmu_sysfs::PmuKind;
 
-use crate::generic::Generic;
-use crate::hardware::Design;
+use super::hardware::Design;
 use crate::resolve::Resolver;
-use crate::{Attr, Error, Event, Planner, PmuInfo, Request, Scope, Source};
+use crate::resolve::generic::Generic;
+use crate::{Attr, Error, Event, Planner, PmuInfo, Probe, Request, Scope, Source};
 
 /// No core has more general counters than this.
 const MOST_COUNTERS: usize = 32;
-
-/// Finds out by trial what tables cannot know.
-pub trait Probe {
-    /// How many of `group`, from the first on, get onto the counters of a core PMU together. `None`
-    /// if that cannot be found out.
-    ///
-    /// If the first is pinned, only other pinned events stand in the way.
-    fn fit(&self, pmu: &PmuInfo, group: &[Attr]) -> Option<usize>;
-
-    /// Whether the driver certainly has no code for a generic event.
-    fn lacks(&self, generic: &Attr) -> bool;
-
-    /// Whether this process lacks the privilege to count an event, even in user mode.
-    fn forbids(&self, event: &Attr) -> bool;
-}
 
 /// The general counters that one core PMU has free.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,8 +2,8 @@
 
 use pmu_sysfs::family;
 
-use crate::generic;
-use crate::sources::{Sources, Unit};
+use super::generic;
+use super::registry::{Sources, Unit};
 
 const MOST_SUGGESTIONS: usize = 4;
 /// Longer than any real name. It bounds the work, which grows with the name's length.

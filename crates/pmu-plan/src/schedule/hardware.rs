@@ -5,10 +5,10 @@ use pmu_pack::{Capacity, Counter, Demand, SharedRegister};
 use pmu_sysfs::{PmuKind, family};
 use rustc_hash::FxHashMap;
 
-use crate::generic::Generic;
+use crate::plan::Series;
 use crate::resolve::Resolver;
-use crate::series::Series;
-use crate::sources::Unit;
+use crate::resolve::generic::Generic;
+use crate::resolve::registry::Unit;
 use crate::{Attr, Event, Group, Merge, Plan, PmuInfo, Source};
 
 const SLOTS: u64 = 0x400;

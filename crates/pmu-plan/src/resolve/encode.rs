@@ -3,14 +3,12 @@
 use pmu_format::{Config, ConfigWord, Format, Name, Term, Value, raw_config};
 use pmu_sysfs::{CpuSet, Pmu};
 
+use super::generic::Generic;
+use super::registry::{Definition, Sources, Unit};
 use crate::EventErrorKind::{self, *};
 use crate::error::Fault;
-use crate::generic::Generic;
-use crate::sources::{Definition, Sources, Unit};
+use crate::event::ANY_THREAD;
 use crate::{Attr, Event, PmuInfo, Source, Unavailable};
-
-/// The bit of Intel's `any` term.
-pub(crate) const ANY_THREAD: u64 = 1 << 21;
 
 const SAMPLING_TERMS: [&str; 15] = [
     "freq",

@@ -5,30 +5,10 @@ use std::sync::Arc;
 use pmu_format::{EventSpec, Modifiers, Selector, Subject, Value};
 use pmu_sysfs::{PmuKind, family};
 
-use crate::generic::Generic;
-use crate::resolve::{Resolver, parse};
-use crate::{Error, Event, Merge, Plan, Source, Unavailable};
-
-/// A row that is not in a plan yet.
-#[derive(Clone, Debug)]
-pub(crate) struct Series {
-    pub(crate) name: String,
-    pub(crate) spec: Arc<str>,
-    pub(crate) events: Vec<Event>,
-}
-
-impl Series {
-    pub(crate) fn single(name: &str, event: Event) -> Self {
-        Self { name: name.to_owned(), spec: name.into(), events: vec![event] }
-    }
-
-    pub(crate) fn unavailable(&self) -> Option<Unavailable> {
-        match self.events[0].source {
-            Source::Unavailable(cause) => Some(cause),
-            _ => None,
-        }
-    }
-}
+use super::generic::Generic;
+use super::{Resolver, parse};
+use crate::plan::Series;
+use crate::{Error, Event, Merge, Plan};
 
 impl Resolver<'_, '_> {
     pub(crate) fn is_hybrid(&self, event: &Event) -> bool {
