@@ -27,14 +27,14 @@ fn benches(c: &mut Criterion) {
             b.iter(|| {
                 let mut compiler = Compiler::new();
                 for name in &names {
-                    black_box(compiler.compile_metric(&mut table, name, 0).unwrap());
+                    black_box(compiler.compile(&mut table, name, 0).unwrap());
                 }
             });
         });
     }
     let mut table = table(400);
     c.bench_function("parse", |b| b.iter(|| parse(black_box(&table.metrics["m399"]))));
-    let program = Compiler::new().compile_metric(&mut table, "m399", 0).unwrap();
+    let program = Compiler::new().compile(&mut table, "m399", 0).unwrap();
     let (inputs, mut scratch) = (vec![7.0; program.inputs().len()], Scratch::new());
     c.bench_function("evaluate", |b| b.iter(|| program.evaluate(black_box(&inputs), &mut scratch)));
 }

@@ -3,9 +3,22 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::Literal;
 use crate::lexer::unescape;
 use crate::operator::Operator;
-use crate::{InputKind, Literal};
+
+/// What a formula reads of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+pub enum InputKind {
+    /// Its count.
+    Count,
+    /// `source_count`: how many PMU instances were merged into the count.
+    SourceCount,
+    /// `aggr_nr`: how many counters were summed into the count.
+    AggrNr,
+}
 
 /// A position in [`Expr::nodes`].
 pub(crate) type NodeId = u32;
@@ -63,11 +76,6 @@ pub struct Expr {
 }
 
 impl Expr {
-    /// The formula as it was written.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
     /// The events and metrics that the formula reads, in any branch, in order and with repeats.
     ///
     /// They are spelled as [`Input::event`](crate::Input::event) is, except that `?` stays.

@@ -65,9 +65,7 @@ pub enum CompileError {
         /// The fault, with a span in that metric's formula.
         error: ParseError,
     },
-    /// The environment has no metric of the name asked for.
-    #[error("there is no metric {0}")]
-    UnknownMetric(String),
+
     /// The value depends on a literal that the environment does not have.
     #[error("{0} is not available on this machine")]
     UnavailableLiteral(Literal),

@@ -6,14 +6,66 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use crate::ast::{NodeId, Span, Syntax};
-use crate::compile::Session;
+
 use crate::dropped::Cause;
-use crate::graph::{Value, ValueId};
+use crate::graph::{Graph, Value, ValueId};
 use crate::lexer::unescape;
-use crate::names::{Symbol, with_runtime_value};
+use crate::names::{Definition, Names, Symbol, with_runtime_value};
 use crate::operator::{Operator, picks_first};
-use crate::{CompileError, DropReason, Expr, InputKind};
+use crate::{CompileError, DropReason, Environment, Expr, InputKind, MAX_REFERENCE_DEPTH};
+
+/// What a compiler remembers from one call to the next.
+#[derive(Debug, Default)]
+pub(crate) struct Memo {
+    pub(crate) names: Names,
+    pub(crate) graph: Graph,
+    /// By metric and runtime value.
+    folded: FxHashMap<(Symbol, u32), Arc<Folded>>,
+}
+
+/// One call of a [`Compiler`](crate::Compiler).
+pub(crate) struct Compilation<'a> {
+    pub(crate) memo: &'a mut Memo,
+    pub(crate) env: &'a mut dyn Environment,
+    pub(crate) runtime_value: u32,
+    /// The metrics being folded, outermost first.
+    pub(crate) path: Vec<Symbol>,
+}
+
+impl Compilation<'_> {
+    /// The folded formula of `metric`.
+    fn metric(
+        &mut self,
+        metric: Symbol,
+        definition: Definition,
+    ) -> Result<Arc<Folded>, CompileError> {
+        let key = (metric, self.runtime_value);
+        let known = self.memo.folded.get(&key);
+        let name = |symbol: Symbol| self.memo.names.text(symbol).to_owned();
+        if let Some(start) = self.path.iter().position(|&outer| outer == metric) {
+            let cycle = self.path[start..].iter().copied().chain([metric]);
+            return Err(CompileError::Cycle(cycle.map(name).collect()));
+        }
+        // Counting the chain below a known metric keeps the limit independent of the order of calls.
+        if self.path.len() + known.map_or(0, |folded| folded.depth) >= MAX_REFERENCE_DEPTH {
+            let outermost = self.path.first().copied().unwrap_or(metric);
+            return Err(CompileError::ReferencesTooDeep(name(outermost)));
+        }
+        if let Some(folded) = known {
+            return Ok(Arc::clone(folded));
+        }
+        let expr =
+            definition.map_err(|error| CompileError::BadMetric { metric: name(metric), error })?;
+        self.path.push(metric);
+        let folded = Arc::new(fold(self, &expr)?);
+        self.path.pop();
+        self.memo.folded.insert(key, Arc::clone(&folded));
+        Ok(folded)
+    }
+}
 
 /// A formula after folding.
 #[derive(Debug)]
@@ -29,9 +81,9 @@ pub(crate) struct Folded {
     pub(crate) has_cuts: bool,
 }
 
-pub(crate) fn fold(session: &mut Session<'_>, expr: &Expr) -> Result<Folded, CompileError> {
+pub(crate) fn fold(compilation: &mut Compilation<'_>, expr: &Expr) -> Result<Folded, CompileError> {
     let values = vec![None; expr.nodes.len()];
-    let mut folder = Folder { session, expr, values, references: Vec::new(), cuts: Vec::new() };
+    let mut folder = Folder { compilation, expr, values, references: Vec::new(), cuts: Vec::new() };
     let mut pending = vec![expr.root];
     let mut value = 0;
     while let Some(&node) = pending.last() {
@@ -63,7 +115,7 @@ struct Cut {
 }
 
 struct Folder<'a, 's> {
-    session: &'a mut Session<'s>,
+    compilation: &'a mut Compilation<'s>,
     expr: &'a Expr,
     /// By node.
     values: Vec<Option<ValueId>>,
@@ -76,16 +128,17 @@ impl Folder<'_, '_> {
         let value = match self.expr.node(node).syntax {
             Syntax::Number(number) => Value::constant(number),
             Syntax::Literal(literal) => {
-                let value = self.session.env.literal(literal);
+                let value = self.compilation.env.literal(literal);
                 value.map_or(Value::Unavailable(literal), Value::constant)
             }
             Syntax::HasEvent(event) => {
-                let event = with_runtime_value(&self.argument(event), self.session.runtime_value);
-                Value::constant(self.session.env.has_event(&event).into())
+                let event =
+                    with_runtime_value(&self.argument(event), self.compilation.runtime_value);
+                Value::constant(self.compilation.env.has_event(&event).into())
             }
             Syntax::CpuidMatches(id) => {
                 let id = self.argument(id);
-                Value::constant(self.session.env.cpuid_matches(&id).into())
+                Value::constant(self.compilation.env.cpuid_matches(&id).into())
             }
             Syntax::Negate(operand) => match self.operand(operand)? {
                 (_, Some(constant)) => Value::constant(-constant),
@@ -101,20 +154,21 @@ impl Folder<'_, '_> {
     }
 
     fn name(&mut self, kind: InputKind, name: Span) -> Result<ValueId, Stop> {
-        let Session { compiler, env, runtime_value, .. } = self.session;
-        let mut name = compiler.names.resolve(*env, self.expr.slice(name));
-        if compiler.names.definition(name).is_none() {
-            if let Some(instance) = compiler.names.instantiate(*env, name, *runtime_value) {
-                compiler.graph.instances.insert(instance);
+        let Compilation { memo, env, runtime_value, .. } = self.compilation;
+        let mut name = memo.names.resolve(*env, self.expr.slice(name));
+        let Some(definition) = memo.names.definition(name).cloned() else {
+            if let Some(instance) = memo.names.instantiate(*env, name, *runtime_value) {
+                memo.graph.instances.insert(instance);
                 name = instance;
             }
             return Ok(self.add(Value::Input(kind, name)));
-        }
+        };
         if kind != InputKind::Count {
             // A metric counts as one source.
             return Ok(self.add(Value::constant(1.0)));
         }
-        let metric = self.session.metric(name).map_err(|error| Stop::Failed(Box::new(error)))?;
+        let metric = self.compilation.metric(name, definition);
+        let metric = metric.map_err(|error| Stop::Failed(Box::new(error)))?;
         let value = metric.value;
         self.references.push((name, metric));
         Ok(value)
@@ -165,11 +219,11 @@ impl Folder<'_, '_> {
     /// The folded value of `node`, and the number that it is if it is constant.
     fn operand(&self, node: NodeId) -> Result<(ValueId, Option<f64>), Stop> {
         let value = self.values[node as usize].ok_or(Stop::Needs(node))?;
-        Ok((value, self.session.compiler.graph.constant(value)))
+        Ok((value, self.compilation.memo.graph.constant(value)))
     }
 
     fn add(&mut self, value: Value) -> ValueId {
-        self.session.compiler.graph.add(value)
+        self.compilation.memo.graph.add(value)
     }
 
     fn argument(&self, span: Span) -> String {
@@ -179,7 +233,7 @@ impl Folder<'_, '_> {
     }
 
     fn finish(self, value: ValueId) -> Folded {
-        let Self { session, expr, references, cuts: mut subtrees, .. } = self;
+        let Self { compilation, expr, references, cuts: mut subtrees, .. } = self;
         subtrees.sort_by_key(|cut| (expr.node(cut.subtree).span.0, Reverse(cut.subtree)));
         let mut cuts = Vec::new();
         let mut covered = 0;
@@ -192,7 +246,7 @@ impl Folder<'_, '_> {
             covered = end;
             for spelling in expr.spellings_under(subtree) {
                 let (formula, subject) = (Arc::clone(&expr.text), expr.node(subject).span);
-                let name = session.compiler.names.resolve(session.env, spelling);
+                let name = compilation.memo.names.resolve(compilation.env, spelling);
                 cuts.push((name, DropReason { cause, formula, subject }));
             }
         }

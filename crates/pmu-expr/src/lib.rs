@@ -8,6 +8,7 @@ mod error;
 mod fold;
 mod graph;
 mod lexer;
+mod limits;
 mod literal;
 mod names;
 mod operator;
@@ -19,11 +20,12 @@ lalrpop_util::lalrpop_mod!(
     grammar
 );
 
-pub use ast::Expr;
-pub use compile::{Compiler, MAX_REFERENCE_DEPTH};
+pub use ast::{Expr, InputKind};
+pub use compile::Compiler;
 pub use dropped::{DropReason, Dropped};
 pub use environment::{Environment, StaticEnvironment};
 pub use error::{CompileError, ParseError, ParseErrorKind};
+pub use limits::{MAX_LENGTH, MAX_NESTING, MAX_REFERENCE_DEPTH};
 pub use literal::Literal;
-pub use parse::{MAX_LENGTH, MAX_NESTING, parse};
-pub use program::{Input, InputKind, Program, Scratch};
+pub use parse::parse;
+pub use program::{Input, Program, Scratch};

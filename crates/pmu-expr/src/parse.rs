@@ -4,13 +4,7 @@ use lalrpop_util::ParseError as Failure;
 
 use crate::ast::{Builder, Span};
 use crate::grammar::FormulaParser;
-use crate::{Expr, ParseError, ParseErrorKind, lexer};
-
-/// The most bytes in a formula. The longest in Linux 7.3 has 2,000.
-pub const MAX_LENGTH: usize = 65_536;
-
-/// The most parentheses open at once. Linux 7.3 needs 8.
-pub const MAX_NESTING: usize = 256;
+use crate::{Expr, MAX_LENGTH, ParseError, ParseErrorKind, lexer};
 
 /// Parses a `MetricExpr` or a `MetricThreshold`.
 ///

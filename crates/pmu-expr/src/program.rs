@@ -1,20 +1,7 @@
 //! A compiled formula and its evaluation.
 
-use crate::Dropped;
 use crate::operator::{Operator, picks_first};
-
-/// What a formula reads of an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
-pub enum InputKind {
-    /// Its count.
-    Count,
-    /// `source_count`: how many PMU instances were merged into the count.
-    SourceCount,
-    /// `aggr_nr`: how many counters were summed into the count.
-    AggrNr,
-}
+use crate::{Dropped, InputKind};
 
 /// One value that [`Program::evaluate`] takes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -98,16 +98,14 @@ fn folding_says_what_it_dropped() {
 
 #[test]
 fn the_runtime_value_reaches_references() {
-    let mut machine = machine(&[("outer%", "2 * inner"), ("inner", "chip?"), ("plain", "a")]);
+    let mut machine = machine(&[("outer", "2 * inner"), ("inner", "chip?"), ("plain", "a")]);
     let mut compiler = Compiler::new();
     for value in [0, 1, 0] {
-        let program = compiler.compile_metric(&mut machine, "outer%", value).unwrap();
+        let program = compiler.compile(&mut machine, "outer", value).unwrap();
         assert_eq!(events(&program), [format!("chip{value}")]);
         assert!(program.uses_runtime_value());
     }
-    assert!(!compiler.compile_metric(&mut machine, "plain", 0).unwrap().uses_runtime_value());
-    let unknown = compiler.compile_metric(&mut machine, "a", 0).unwrap_err();
-    assert_eq!(unknown, CompileError::UnknownMetric("a".into()));
+    assert!(!compiler.compile(&mut machine, "plain", 0).unwrap().uses_runtime_value());
 }
 
 #[test]
@@ -157,9 +155,9 @@ fn references_are_shared_and_limited_in_any_order() {
     }
     let mut compiler = Compiler::new();
     for _ in 0..2 {
-        let error = compiler.compile_metric(&mut machine, "m65", 0).unwrap_err();
+        let error = compiler.compile(&mut machine, "m65", 0).unwrap_err();
         assert_eq!(error, CompileError::ReferencesTooDeep("m65".into()));
-        let program = compiler.compile_metric(&mut machine, "m64", 0).unwrap();
+        let program = compiler.compile(&mut machine, "m64", 0).unwrap();
         assert_eq!(program.evaluate(&[1.0], &mut Scratch::new()), Some(2f64.powi(63)));
         assert_eq!(program.dropped().len(), 1);
     }
