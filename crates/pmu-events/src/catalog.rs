@@ -133,7 +133,7 @@ impl<'a> Catalog<'a> {
     }
 
     /// This catalog's model of the same architecture and name as `model`, and its version.
-    pub(crate) fn namesake(self, model: Model<'_>) -> Result<Option<(Model<'a>, Version)>> {
+    pub(crate) fn same_model(self, model: Model<'_>) -> Result<Option<(Model<'a>, Version)>> {
         let records: &[ModelRecord] = self.reader.list(self.header()?.models)?;
         let (mut low, mut high) = (0, records.len());
         while low < high {

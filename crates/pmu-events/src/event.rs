@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::Result;
-use crate::layout::{EventRecord, EventTraits, TermRecord, UPPER_CASE};
+use crate::layout::{EventCommon, EventRecord, TermRecord, UPPER_CASE};
 use crate::reader::{Reader, non_empty};
 
 /// The counters that can count an event.
@@ -34,7 +34,7 @@ pub struct RetireLatency {
 pub struct Event<'a> {
     reader: Reader<'a>,
     record: &'a EventRecord,
-    traits: &'a EventTraits,
+    common: &'a EventCommon,
     name: &'a str,
     terms: &'a [TermRecord],
     term_names: &'a str,
@@ -50,7 +50,7 @@ impl<'a> Event<'a> {
         record: &'a EventRecord,
         term_names: &'a str,
     ) -> Result<Self> {
-        let traits: &EventTraits = reader.record(record.traits)?;
+        let common: &EventCommon = reader.record(record.common)?;
         let terms: &[TermRecord] = reader.list(record.terms)?;
         if terms.iter().any(|term| term_name(term_names, term).is_none()) {
             return Err(reader.malformed(record.terms.offset));
@@ -58,13 +58,13 @@ impl<'a> Event<'a> {
         Ok(Self {
             reader,
             record,
-            traits,
+            common,
             name: reader.text(record.name)?,
             terms,
             term_names,
-            unit: reader.text(traits.unit)?,
-            topic: reader.text(traits.topic)?,
-            compat: reader.text(traits.compat)?,
+            unit: reader.text(common.unit)?,
+            topic: reader.text(common.topic)?,
+            compat: reader.text(common.compat)?,
         })
     }
 
@@ -101,7 +101,7 @@ impl<'a> Event<'a> {
 
     /// What to multiply a count by to get [`unit`](Self::unit)s; 1 if the table gives none.
     pub fn scale(&self) -> f64 {
-        self.traits.scale.get()
+        self.common.scale.get()
     }
 
     /// The unit of the scaled count; empty if it has none.
@@ -111,12 +111,12 @@ impl<'a> Event<'a> {
 
     /// Whether the event counts for a whole package, and so must be read on only one of its CPUs.
     pub fn per_pkg(&self) -> bool {
-        self.traits.per_pkg != 0
+        self.common.per_pkg != 0
     }
 
     /// Whether the vendor discourages its use.
     pub fn deprecated(&self) -> bool {
-        self.traits.deprecated != 0
+        self.common.deprecated != 0
     }
 
     /// The heading to list it under: `cache`, `floating point`.
@@ -131,7 +131,7 @@ impl<'a> Event<'a> {
 
     /// The counters that can count it, where the vendor says.
     pub fn counters(&self) -> Option<Counters> {
-        match (self.traits.fixed_counter.checked_sub(1), self.traits.general_counters.get()) {
+        match (self.common.fixed_counter.checked_sub(1), self.common.general_counters.get()) {
             (Some(number), _) => Some(Counters::Fixed(number)),
             (None, 0) => None,
             (None, mask) => Some(Counters::General(mask)),
@@ -140,8 +140,8 @@ impl<'a> Event<'a> {
 
     /// What `:R` stands for when the latency is not measured.
     pub fn retire_latency(&self) -> Option<RetireLatency> {
-        let [mean, min, max] = self.traits.latency.map(f64::from);
-        (self.traits.has_latency != 0).then_some(RetireLatency { mean, min, max })
+        let [mean, min, max] = self.common.latency.map(f64::from);
+        (self.common.has_latency != 0).then_some(RetireLatency { mean, min, max })
     }
 
     /// The short description. It lies apart from the encoding, so reading it can fail on its own.

@@ -103,22 +103,22 @@ impl Catalogs {
 
         let age = self.age(catalog)?;
         let is_older = |model| -> Result<bool> {
-            let [own, other] = [catalog, Catalog::builtin()].map(|layer| layer.namesake(model));
+            let [own, other] = [catalog, Catalog::builtin()].map(|layer| layer.same_model(model));
             let [own, other] = [own?, other?].map(|found| found?.1);
             Ok(age.is_model_older(own, other))
         };
-        let namesake = catalog.namesake(builtin)?.map(|(model, _)| model);
+        let same_model = catalog.same_model(builtin)?.map(|(model, _)| model);
         let mut imported = find(catalog)?;
         // The built-in catalog has this table for other CPUs. Unless the source knows better, it
         // is a guess made before this CPU came out.
         if let Some(model) = imported
             && model.key() != builtin.key()
-            && Catalog::builtin().namesake(model)?.is_some()
+            && Catalog::builtin().same_model(model)?.is_some()
         {
-            let knows_better = age.tree == Greater || namesake.is_some() && !is_older(model)?;
+            let knows_better = age.tree == Greater || same_model.is_some() && !is_older(model)?;
             imported = knows_better.then_some(model);
         }
-        Ok(match (imported, namesake) {
+        Ok(match (imported, same_model) {
             // An older source may have the CPU's table before its mapfile has the CPU's id.
             (Some(model), _) | (None, Some(model)) if is_older(model)? => {
                 vec![builtin, model.outdated_by(builtin)]

@@ -119,8 +119,8 @@ records! {
         name: Span,
         /// [`TermRecord`]s.
         terms: Span,
-        /// The offset of an [`EventTraits`].
-        traits: U32,
+        /// The offset of an [`EventCommon`].
+        common: U32,
         /// The offset of a [`Descriptions`], or 0.
         descriptions: U32,
     }
@@ -134,7 +134,7 @@ records! {
     }
 
     /// What many events have in common, and so is stored once.
-    EventTraits {
+    EventCommon {
         scale: F64,
         unit: Span,
         topic: Span,

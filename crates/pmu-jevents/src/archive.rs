@@ -8,9 +8,9 @@ use flate2::bufread::MultiGzDecoder;
 use lzma_rust2::XzReader;
 use tar::EntryType;
 
-use crate::limits::{ARCHIVE_BYTES, DEPTH, MEMBERS, XZ_MEMORY_BYTES, mebibytes};
-use crate::tree::{MAPFILE, Usage, is_table_file};
-use crate::{Error, Progress};
+use crate::limits::{ARCHIVE_BYTES, DEPTH, MEMBERS, XZ_MEMORY_BYTES};
+use crate::source::{ByteBudget, MAPFILE, is_table_file};
+use crate::{Error, Limit, Progress};
 
 /// The room for a member's headers, which the tar reader holds in memory, and for final padding.
 const HEADER_BYTES: u64 = 4 << 20;
@@ -27,13 +27,14 @@ pub(crate) fn read(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<Vec<(String, Vec<u8>)>, Error> {
     let mut bytes = 0;
-    let source = Watched(source, |count| {
+    let source = CountingReader(source, |count| {
         bytes += count;
         progress(Progress::Reading { bytes, total });
         Ok(())
     });
-    let mut usage = Usage::default();
-    let mut members = read_members(decompress(source).map_err(Error::io(name))?, name, &mut usage)?;
+    let mut budget = ByteBudget::default();
+    let mut members =
+        read_members(decompress(source).map_err(Error::io(name))?, name, &mut budget)?;
     let root = find_root(&members, name)?;
 
     let mut files = Vec::new();
@@ -41,7 +42,7 @@ pub(crate) fn read(
         if let (Some(below), Member::Link(_)) = (path.strip_prefix(&root), member) {
             let content = follow(&members, path)
                 .ok_or_else(|| Error::broken(below, "a link to a file that the archive lacks"))?;
-            usage.add(path, content.len() as u64)?;
+            budget.add(path, content.len() as u64)?;
             files.push((below.to_owned(), content.to_vec()));
         }
     }
@@ -72,18 +73,18 @@ fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
 fn read_members(
     stream: impl Read,
     name: &str,
-    usage: &mut Usage,
+    budget: &mut ByteBudget,
 ) -> Result<BTreeMap<String, Member>, Error> {
     let damaged = |cause: io::Error| {
         let message = format!("cannot read the archive: {}", cause.to_string().escape_debug());
         Error::io(name)(io::Error::new(cause.kind(), message))
     };
     let (position, allowed) = (Cell::new(0), Cell::new(HEADER_BYTES));
-    let mut archive = tar::Archive::new(Watched(stream, |count| {
+    let mut archive = tar::Archive::new(CountingReader(stream, |count| {
         position.set(position.get() + count);
         if position.get() > allowed.get() {
-            let limit = mebibytes(HEADER_BYTES);
-            return Err(io::Error::other(format!("a header or padding is over {limit}")));
+            let limit = HEADER_BYTES >> 20;
+            return Err(io::Error::other(format!("a header or padding is over {limit} MiB")));
         }
         Ok(())
     }));
@@ -92,10 +93,10 @@ fn read_members(
         let mut entry = entry.map_err(damaged)?;
         let end = position.get().saturating_add(entry.size());
         if end > ARCHIVE_BYTES {
-            return Err(Error::too_large(name, format!("{} unpacked", mebibytes(ARCHIVE_BYTES))));
+            return Err(Error::too_large(name, Limit::ArchiveBytes));
         }
         if count >= MEMBERS {
-            return Err(Error::too_large(name, format!("{MEMBERS} members")));
+            return Err(Error::too_large(name, Limit::Members));
         }
         allowed.set(end + HEADER_BYTES);
         let path = normalize(&String::from_utf8_lossy(&entry.path_bytes()));
@@ -104,7 +105,7 @@ fn read_members(
         }
         let target =
             String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
-        usage.add(&path, entry.size().saturating_add(target.len() as u64))?;
+        budget.add(&path, entry.size().saturating_add(target.len() as u64))?;
         let member = match entry.header().entry_type() {
             EntryType::Link => Member::Link(normalize(&target)),
             EntryType::Symlink => Member::Link(normalize(&format!("{path}/../{target}"))),
@@ -168,9 +169,9 @@ fn normalize(path: &str) -> String {
 }
 
 /// A reader that tells a callback the size of each read.
-struct Watched<R, F>(R, F);
+struct CountingReader<R, F>(R, F);
 
-impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Watched<R, F> {
+impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for CountingReader<R, F> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.0.read(buffer)?;
         self.1(count as u64).map(|()| count)

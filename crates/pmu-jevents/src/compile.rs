@@ -9,8 +9,8 @@ use rustc_hash::FxHashMap;
 use crate::bundle::{self, Bundles};
 use crate::entry::{self, Cause, Entry};
 use crate::fields::{Fields, number};
-use crate::tree::{MAPFILE, Usage};
-use crate::{Error, Problem, Progress, Tree, event, limits, mapfile, metric};
+use crate::source::{ByteBudget, MAPFILE};
+use crate::{Error, Limit, Problem, Progress, Tree, event, limits, mapfile, metric};
 
 /// What to do with an entry that cannot be understood. A broken file is always an error.
 #[derive(Clone, Copy, Debug)]
@@ -65,7 +65,7 @@ pub fn compile(
 
     let mut unknown_keys = BTreeSet::new();
     let mut standard = Standard::default();
-    let mut inherited_bytes = Usage::default();
+    let mut inherited_bytes = ByteBudget::default();
     for (&(arch, name), files) in &parsed.folders {
         let mut folder = Folder { arch, tables: BTreeMap::new() };
         for (topic, entries) in files {
@@ -99,7 +99,7 @@ pub fn compile(
     }
     let lines = parsed.mapfiles.iter().flat_map(|(_, _, text)| mapfile::lines(text));
     if lines.count() > limits::MAPFILE_ROWS {
-        return Err(Error::too_large(&tree.name, format!("{} mapfile rows", limits::MAPFILE_ROWS)));
+        return Err(Error::too_large(&tree.name, Limit::MapfileRows));
     }
     for &(path, arch, text) in &parsed.mapfiles {
         catalog.rows.extend(mapfile::compile(path, arch, text, &mut catalog.models, &mut report)?);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use crate::{Error, Problem};
+use crate::{Error, Limit, Problem};
 
 /// Why an entry cannot be understood.
 pub(crate) type Cause = String;
@@ -28,9 +28,8 @@ pub(crate) fn parse<'a>(
 ) -> Result<Vec<Entry<'a>>, Error> {
     let values: Vec<&RawValue> =
         serde_json::from_str(text).map_err(|cause| Error::broken(path, cause))?;
-    *room = (room.checked_sub(values.len())).ok_or_else(|| {
-        Error::too_large(path, format!("{} entries in all", crate::limits::ENTRIES))
-    })?;
+    *room =
+        (room.checked_sub(values.len())).ok_or_else(|| Error::too_large(path, Limit::Entries))?;
     let (mut line, mut counted) = (1, 0);
     let entries = values.into_iter().map(|value| {
         let start = value.get().as_ptr().addr() - text.as_ptr().addr();

@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use crate::Limit;
+
 /// Why no catalog was made.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -20,8 +22,8 @@ pub enum Error {
     TooLarge {
         /// The source or file.
         place: String,
-        /// The limit, in words.
-        limit: String,
+        /// The limit.
+        limit: Limit,
     },
     /// The source holds no event tables.
     #[error(
@@ -40,7 +42,7 @@ impl Error {
         move |cause| Self::Io { path: path.as_ref().to_owned(), cause }
     }
 
-    pub(crate) fn too_large(place: impl fmt::Display, limit: String) -> Self {
+    pub(crate) fn too_large(place: impl fmt::Display, limit: Limit) -> Self {
         Self::TooLarge { place: place.to_string(), limit }
     }
 

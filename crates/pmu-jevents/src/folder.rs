@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::limits::{DEPTH, MEMBERS};
-use crate::tree::{MAPFILE, Usage, is_table_file};
-use crate::{Error, Progress};
+use crate::source::{ByteBudget, MAPFILE, is_table_file};
+use crate::{Error, Limit, Progress};
 
 /// The newest of Debian's `linux-source-*` archives or unpacked trees in `folder`, which is
 /// normally `/usr/src`.
@@ -43,18 +43,18 @@ pub(crate) fn read(
     let root = arch_folder(source)
         .or_else(one_architecture)
         .ok_or_else(|| Error::NoTables(source.display().to_string()))?;
-    let (mut files, mut usage, mut members) = (Vec::new(), Usage::default(), 0);
+    let (mut files, mut budget, mut members) = (Vec::new(), ByteBudget::default(), 0);
     let mut pending = vec![(root, String::new())];
     while let Some((folder, prefix)) = pending.pop() {
         if prefix.matches('/').count() > DEPTH {
-            return Err(Error::too_large(folder.display(), format!("{DEPTH} nested folders")));
+            return Err(Error::too_large(folder.display(), Limit::Depth));
         }
         for child in fs::read_dir(&folder).map_err(Error::io(&folder))? {
             let child = child.map_err(Error::io(&folder))?;
             let (path, name) = (child.path(), child.file_name().to_string_lossy().into_owned());
             members += 1;
             if members > MEMBERS {
-                return Err(Error::too_large(source.display(), format!("{MEMBERS} files")));
+                return Err(Error::too_large(source.display(), Limit::Files));
             }
             if is_table_file(&name) {
                 let name = format!("{prefix}{name}");
@@ -62,9 +62,9 @@ pub(crate) fn read(
                 if !metadata.is_file() {
                     return Err(Error::broken(&name, "not a regular file"));
                 }
-                usage.add(&name, metadata.len())?;
+                budget.add(&name, metadata.len())?;
                 files.push((name, fs::read(&path).map_err(Error::io(&path))?));
-                progress(Progress::Reading { bytes: usage.0, total: None });
+                progress(Progress::Reading { bytes: budget.0, total: None });
             } else if !name.starts_with('.') && path.is_dir() {
                 pending.push((path, format!("{prefix}{name}/")));
             }

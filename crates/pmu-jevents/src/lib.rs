@@ -12,30 +12,13 @@ pub mod limits;
 mod mapfile;
 mod metric;
 mod pattern;
+mod source;
 mod tree;
 
 pub use compile::{Compiled, Mode, compile};
 pub use error::{Error, Problem};
 pub use folder::find_kernel_source;
+pub use limits::Limit;
 pub use pmu_file::write_atomically;
+pub use source::Progress;
 pub use tree::Tree;
-
-/// How far the work has come. It is reported often, so a callback should be quick.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub enum Progress {
-    /// The source is being read.
-    Reading {
-        /// The bytes read so far, before decompression.
-        bytes: u64,
-        /// The size of the source, if it is known.
-        total: Option<u64>,
-    },
-    /// The JSON is being compiled.
-    Compiling {
-        /// The files done so far.
-        files: usize,
-        /// The number of files.
-        total: usize,
-    },
-}

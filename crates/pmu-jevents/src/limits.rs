@@ -28,6 +28,32 @@ pub const XZ_MEMORY_BYTES: u32 = 272 << 20;
 /// The depth of folders below the architectures', and the length of a chain of links.
 pub const DEPTH: usize = 8;
 
-pub(crate) fn mebibytes(bytes: u64) -> String {
-    format!("{} MiB", bytes >> 20)
+/// Which limit a source is over. It displays as an amount, such as `16 MiB for a file`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Limit {
+    /// [`FILE_BYTES`].
+    #[error("{} MiB for a file", FILE_BYTES >> 20)]
+    FileBytes,
+    /// [`TREE_BYTES`].
+    #[error("{} MiB for all files", TREE_BYTES >> 20)]
+    TreeBytes,
+    /// [`ENTRIES`].
+    #[error("{ENTRIES} entries in all")]
+    Entries,
+    /// [`MAPFILE_ROWS`].
+    #[error("{MAPFILE_ROWS} mapfile rows")]
+    MapfileRows,
+    /// [`ARCHIVE_BYTES`].
+    #[error("{} MiB unpacked", ARCHIVE_BYTES >> 20)]
+    ArchiveBytes,
+    /// [`MEMBERS`], in an archive.
+    #[error("{MEMBERS} members")]
+    Members,
+    /// [`MEMBERS`], under a folder.
+    #[error("{MEMBERS} files")]
+    Files,
+    /// [`DEPTH`].
+    #[error("{DEPTH} nested folders")]
+    Depth,
 }

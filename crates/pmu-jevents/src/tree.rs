@@ -5,10 +5,8 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::limits::{FILE_BYTES, TREE_BYTES, mebibytes};
+use crate::source::MAPFILE;
 use crate::{Error, Progress, archive, folder, mapfile};
-
-pub(crate) const MAPFILE: &str = "mapfile.csv";
 
 /// The folders in Linux's `pmu-events/arch` that have a mapfile.
 const ARCHITECTURES: [&str; 6] = ["arm64", "nds32", "powerpc", "riscv", "s390", "x86"];
@@ -96,27 +94,5 @@ impl Tree {
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)
-    }
-}
-
-/// Whether a file of this name is part of a tree. Editors and macOS leave hidden files beside them.
-pub(crate) fn is_table_file(name: &str) -> bool {
-    !name.starts_with('.') && (name.ends_with(".json") || name == MAPFILE)
-}
-
-/// The bytes taken into a tree so far.
-#[derive(Default)]
-pub(crate) struct Usage(pub(crate) u64);
-
-impl Usage {
-    pub(crate) fn add(&mut self, path: &str, bytes: u64) -> Result<(), Error> {
-        if bytes > FILE_BYTES {
-            return Err(Error::too_large(path, format!("{} for a file", mebibytes(FILE_BYTES))));
-        }
-        self.0 += bytes + path.len() as u64;
-        if self.0 > TREE_BYTES {
-            return Err(Error::too_large(path, format!("{} for all files", mebibytes(TREE_BYTES))));
-        }
-        Ok(())
     }
 }

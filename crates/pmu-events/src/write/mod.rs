@@ -7,14 +7,10 @@ use rustc_hash::FxHashMap;
 use zerocopy::little_endian::{U16, U32};
 
 use self::pool::Pool;
+pub use self::pool::TooLarge;
 pub use self::spec::*;
 use crate::layout::*;
 use crate::{Counters, RetireLatency};
-
-/// A part of a catalog that the format has no room for.
-#[derive(Debug, thiserror::Error)]
-#[error("{0} is too large for the catalog format")]
-pub struct TooLarge(&'static str);
 
 impl CatalogSpec<'_> {
     /// The bytes of the catalog. They depend on nothing but `self`.
@@ -111,11 +107,11 @@ fn table_entries(
     for ((name, event), &descriptions) in table.events.iter().zip(of_events) {
         let terms: Vec<_> =
             event.terms.iter().map(|t| names.record(t)).collect::<Result<_, _>>()?;
-        let traits = event_traits(pool, event);
+        let common = event_common(pool, event);
         events.push(EventRecord {
             name: pool.text(name),
             terms: pool.list(&terms),
-            traits: pool.list(&[traits]).offset,
+            common: pool.list(&[common]).offset,
             descriptions,
         });
     }
@@ -168,14 +164,14 @@ impl<'a> TermNames<'a> {
     }
 }
 
-fn event_traits(pool: &mut Pool, event: &EventSpec<'_>) -> EventTraits {
+fn event_common(pool: &mut Pool, event: &EventSpec<'_>) -> EventCommon {
     let (fixed_counter, general_counters) = match event.counters {
         Some(Counters::Fixed(number)) => (number.saturating_add(1), 0),
         Some(Counters::General(mask)) => (0, mask),
         None => (0, 0),
     };
     let latency = event.retire_latency.map(|RetireLatency { mean, min, max }| [mean, min, max]);
-    EventTraits {
+    EventCommon {
         scale: event.scale.unwrap_or(1.0).into(),
         unit: pool.text(event.unit),
         topic: pool.text(event.topic),

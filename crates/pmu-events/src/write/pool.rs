@@ -3,8 +3,12 @@
 use rustc_hash::FxHashMap;
 use zerocopy::{Immutable, IntoBytes};
 
-use super::TooLarge;
 use crate::layout::{BLOCK, Extension, Header, Span};
+
+/// A part of a catalog that the format has no room for.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is too large for the catalog format")]
+pub struct TooLarge(pub(super) &'static str);
 
 pub(super) struct Pool {
     body: Vec<u8>,
