@@ -8,11 +8,13 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let snapshot: Snapshot = include_str!("../tests/machines/sapphirerapids.machine").parse()?;
     snapshot.expand(root.path())?;
     let machine = || Machine::at(root.path());
-    let faults = |pmus: &[Pmu]| pmus.iter().flat_map(Pmu::validate).count();
+    // What encoding an event reads of each PMU that has it.
+    let read = |pmu: &Pmu| pmu.type_id().and(pmu.cpus()).and(pmu.format_names()).map(drop);
+    let all = || machine().pmus()?.iter().try_for_each(read);
     Criterion::default()
         .configure_from_args()
         .bench_function("scan/core", |b| b.iter(|| machine().core_pmus().map(Iterator::count)))
-        .bench_function("scan/every file", |b| b.iter(|| machine().pmus().map(faults)))
+        .bench_function("scan/all", |b| b.iter(all))
         .final_summary();
     Ok(())
 }

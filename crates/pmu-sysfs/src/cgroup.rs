@@ -40,7 +40,7 @@ fn mount_point(mounts: &str) -> Option<String> {
 }
 
 /// In a basic regular expression these characters are literal, and special after a backslash.
-fn from_basic(pattern: &str) -> String {
+fn from_posix_basic(pattern: &str) -> String {
     let (mut modern, mut letters) = (String::new(), pattern.chars().peekable());
     let is_swapped = |letter: &char| "|+?(){}".contains(*letter);
     while let Some(letter) = letters.next() {
@@ -55,13 +55,13 @@ fn from_basic(pattern: &str) -> String {
 }
 
 /// A cgroup's name as text. A byte that is not UTF-8 is written as `\xff`, so that names stay distinct.
-fn spell(path: &Path) -> String {
+fn escape_name(path: &Path) -> String {
     let chunks = path.as_os_str().as_bytes().utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-/// The path that [`spell`] gives `name` for. systemd's own escapes, such as `\x2d`, are left alone.
-fn unspell(name: &str) -> PathBuf {
+/// The path that [`escape_name`] gives `name` for. systemd's own escapes, such as `\x2d`, are left alone.
+fn unescape_name(name: &str) -> PathBuf {
     let mut parts = name.split("\\x");
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
     for part in parts {
@@ -82,7 +82,7 @@ impl Cgroups {
     pub fn open(&self, name: &str) -> Result<Option<OwnedFd>> {
         let name = format!("./{name}");
         match self.0.open_at(&name, OFlags::DIRECTORY) {
-            Ok(None) => self.0.open_at(unspell(&name), OFlags::DIRECTORY),
+            Ok(None) => self.0.open_at(unescape_name(&name), OFlags::DIRECTORY),
             // It is being removed.
             Err(error)
                 if *error.kind() == ErrorKind::Os(rustix::io::Errno::NODEV.raw_os_error()) =>
@@ -109,8 +109,8 @@ impl Cgroups {
             }
             let before = names.len();
             if is_pattern(list) {
-                let pattern =
-                    Regex::new(&from_basic(item)).map_err(|why| self.0.malformed(item, why))?;
+                let pattern = Regex::new(&from_posix_basic(item))
+                    .map_err(|why| self.0.malformed(item, why))?;
                 names.extend(all.iter().filter(|name| pattern.is_match(name)).cloned());
             }
             if names.len() == before && !is_pattern(item) {
@@ -138,7 +138,7 @@ impl Cgroups {
             )?;
             next += 1;
         }
-        let mut names: Vec<_> = paths[1..].iter().map(|path| spell(path)).collect();
+        let mut names: Vec<_> = paths[1..].iter().map(|path| escape_name(path)).collect();
         names.sort_unstable();
         names.insert(0, "/".to_owned());
         Ok(names)
@@ -172,5 +172,5 @@ fn version_1_wins_only_with_the_controller() {
 
 #[test]
 fn basic_expressions() {
-    assert_eq!(from_basic(r"^a|b\(c\|d\)\.*"), r"^a\|b(c|d)\.*");
+    assert_eq!(from_posix_basic(r"^a|b\(c\|d\)\.*"), r"^a\|b(c|d)\.*");
 }

@@ -28,7 +28,7 @@ impl Machine {
         self.attribute(&format!("{CPUS}/cpu{cpu}/regs/identification/midr_el1")).ok()?
     }
 
-    fn proc_text(&self, file: &str) -> Option<String> {
+    pub(crate) fn proc_text(&self, file: &str) -> Option<String> {
         self.proc().ok()?.text(file).ok()
     }
 
@@ -75,10 +75,10 @@ mod x86 {
     pub(super) fn id() -> Option<String> {
         let [_, ebx, ecx, edx] = leaf(0)?;
         let vendor = [ebx, edx, ecx].map(u32::to_le_bytes).concat();
-        Some(spell(&String::from_utf8_lossy(&vendor), leaf(1)?[0]))
+        Some(format_id(&String::from_utf8_lossy(&vendor), leaf(1)?[0]))
     }
 
-    pub(super) fn spell(vendor: &str, signature: u32) -> String {
+    pub(super) fn format_id(vendor: &str, signature: u32) -> String {
         let nibble = |index: u32| signature >> (4 * index) & 0xf;
         let family = nibble(2) + if nibble(2) == 0xf { signature >> 20 & 0xff } else { 0 };
         let model = nibble(1) + if family >= 6 { nibble(4) << 4 } else { 0 };
@@ -125,8 +125,8 @@ mod tests {
 
     #[test]
     fn ids_of_each_architecture() {
-        assert_eq!(x86::spell("GenuineIntel", 0x806f8), "GenuineIntel-6-8F-8");
-        assert_eq!(x86::spell("AuthenticAMD", 0xa10f11), "AuthenticAMD-25-11-1");
+        assert_eq!(x86::format_id("GenuineIntel", 0x806f8), "GenuineIntel-6-8F-8");
+        assert_eq!(x86::format_id("AuthenticAMD", 0xa10f11), "AuthenticAMD-25-11-1");
         let riscv = "hart\t: 0\nmvendorid\t: 0x489\nmarchid\t: 0x7\nmimpid\t: 0x1\n";
         assert_eq!(riscv_id(riscv).unwrap(), "0x489-0x7-0x1");
         let power = "cpu\t\t: POWER9\nrevision\t: 2.2 (pvr 004e 1202)\n";

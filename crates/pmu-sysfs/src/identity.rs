@@ -26,14 +26,13 @@ pub struct Identity {
 impl Machine {
     /// The kind of this machine, as far as it tells.
     pub fn identity(&self) -> Identity {
-        let text = |file| self.proc().ok()?.text(file).ok();
         // Under another CPU's id, the host's name for its own would mislead.
-        let cpuinfo = self.cpuid_override.is_none().then(|| text("cpuinfo")).flatten();
+        let cpuinfo = self.cpuid_override.is_none().then(|| self.proc_text("cpuinfo")).flatten();
         Identity {
             cpuid: self.cpuid().map(str::to_owned),
             cpu_name: cpuinfo.and_then(|info| field(&info, "model name").map(str::to_owned)),
             cpus: self.online_cpus().map_or(0, |cpus| cpus.len()),
-            kernel: text("sys/kernel/osrelease").map(|release| release.trim().to_owned()),
+            kernel: self.proc_text("sys/kernel/osrelease").map(|release| release.trim().to_owned()),
             is_virtual: self.is_virtual(),
         }
     }

@@ -13,7 +13,6 @@ mod process;
 mod snapshot;
 mod topology;
 mod tracefs;
-mod tracepoints;
 
 pub use cgroup::Cgroups;
 pub use cpu_set::{CpuSet, CpuSetError};

@@ -14,13 +14,13 @@ pub(crate) const DEVICES: &str = "bus/event_source/devices";
 /// One machine, read on demand. It does not notice changes to what it has already read.
 #[derive(Debug, Default)]
 pub struct Machine {
-    pub(crate) sysfs: PathBuf,
-    pub(crate) procfs: PathBuf,
-    pub(crate) tracefs_path: Option<PathBuf>,
+    sysfs: PathBuf,
+    procfs: PathBuf,
+    tracefs_path: Option<PathBuf>,
     pub(crate) cpuid_override: Option<String>,
     pub(crate) cpuid: OnceLock<String>,
     pub(crate) online: OnceLock<CpuSet>,
-    pub(crate) tracefs: OnceLock<Tracefs>,
+    tracefs: OnceLock<Tracefs>,
     sys_dir: OnceLock<Dir>,
     proc_dir: OnceLock<Dir>,
     pmus: OnceLock<Vec<Pmu>>,
@@ -62,10 +62,9 @@ impl Machine {
         Self { procfs: root.into(), ..self }
     }
 
-    /// Uses the tracefs at `root`.
-    #[must_use]
-    pub fn with_tracefs(self, root: impl Into<PathBuf>) -> Self {
-        Self { tracefs_path: Some(root.into()), ..self }
+    /// The machine's tracefs. On most systems only root may read it.
+    pub fn tracefs(&self) -> Result<&Tracefs> {
+        cached(&self.tracefs, || Tracefs::open(self.tracefs_path.as_ref()))
     }
 
     /// Where the machine's sysfs is.

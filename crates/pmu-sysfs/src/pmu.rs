@@ -1,8 +1,7 @@
 //! One folder of /sys/bus/event_source/devices.
 
 use std::cmp::Ordering;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::sync::{Arc, OnceLock};
 
 use pmu_format::{Format, Term, parse_terms};
@@ -227,29 +226,9 @@ impl Pmu {
         self.devices.optional(&self.path(&["caps/", name].concat()))
     }
 
-    /// Reads the type, CPUs and format names of each of `pmus` now. The time is all the kernel's, so a
-    /// long list is shared among a few threads.
+    /// Reads the type, CPUs and format names of each of `pmus` now, by the calls that encoding makes.
     pub fn scan(pmus: &[&Self]) -> Result<()> {
-        const PMUS_WORTH_A_THREAD: usize = 48;
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let Some(pmu) = pmus.get(next.fetch_add(1, Relaxed)) {
-                pmu.type_id().and(pmu.scope()).and(pmu.formats())?;
-            }
-            Ok(())
-        };
-        let cpus =
-            rustix::thread::sched_getaffinity(None).map_or(1, |allowed| allowed.count() as usize);
-        std::thread::scope(|scope| {
-            let threads = (pmus.len() / PMUS_WORTH_A_THREAD).min(cpus).min(8);
-            // If a thread cannot be started, the others do its share.
-            let helpers: Vec<_> = (1..threads)
-                .flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, work))
-                .collect();
-            helpers
-                .into_iter()
-                .fold(work(), |result, helper| result.and(helper.join().unwrap_or(Ok(()))))
-        })
+        pmus.iter().try_for_each(|pmu| pmu.type_id().and(pmu.scope()).and(pmu.formats()).map(drop))
     }
 
     /// Reads every file now, and returns what is wrong with them.

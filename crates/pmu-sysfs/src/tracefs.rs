@@ -2,13 +2,13 @@
 
 use std::path::PathBuf;
 
+use crate::NamePattern;
 use crate::dir::Dir;
-use crate::error::{Error, ErrorKind, Result, cached};
-use crate::{Machine, NamePattern};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The `events` folder of a tracefs.
 #[derive(Debug)]
-pub struct Tracefs(pub(crate) Dir);
+pub struct Tracefs(Dir);
 
 /// A tracepoint's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,25 +20,21 @@ pub struct Tracepoint {
     pub event: String,
 }
 
-impl Machine {
-    /// The machine's tracefs. On most systems only root may read it.
-    pub fn tracefs(&self) -> Result<&Tracefs> {
-        cached(&self.tracefs, || {
-            let usual = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"].map(PathBuf::from);
-            let roots = self.tracefs_path.as_ref().map_or(&usual[..], std::slice::from_ref);
-            for (index, root) in roots.iter().enumerate() {
-                match Dir::open(root.join("events")) {
-                    Ok(events) => return Ok(Tracefs(events)),
-                    Err(error) if index == 0 && !error.is_missing() => return Err(error),
-                    Err(_) => {}
-                }
-            }
-            Err(Error::new(roots[0].clone(), ErrorKind::NotMounted("tracefs")))
-        })
-    }
-}
-
 impl Tracefs {
+    /// Opens the tracefs at `root`, or else at the first of its usual mount points that has one.
+    pub(crate) fn open(root: Option<&PathBuf>) -> Result<Self> {
+        let usual = ["/sys/kernel/tracing", "/sys/kernel/debug/tracing"].map(PathBuf::from);
+        let roots = root.map_or(&usual[..], std::slice::from_ref);
+        for (index, root) in roots.iter().enumerate() {
+            match Dir::open(root.join("events")) {
+                Ok(events) => return Ok(Self(events)),
+                Err(error) if index == 0 && !error.is_missing() => return Err(error),
+                Err(_) => {}
+            }
+        }
+        Err(Error::new(roots[0].clone(), ErrorKind::NotMounted("tracefs")))
+    }
+
     fn select(&self, folder: &str, pattern: &str) -> Result<Vec<String>> {
         let compiled = NamePattern::new(pattern);
         if !compiled.is_glob() {
@@ -64,5 +60,25 @@ impl Tracefs {
             return Ok(None);
         }
         self.0.optional(&format!("{system}/{event}/id"))
+    }
+
+    /// Every tracepoint, sorted by system and event.
+    pub fn all(&self) -> Result<Vec<Tracepoint>> {
+        let sorted = |folder: &str| {
+            let mut names = self.0.folders(folder)?;
+            names.sort_unstable();
+            Ok(names)
+        };
+        let mut all = Vec::new();
+        for system in sorted(".")? {
+            let events = sorted(&system)?.into_iter();
+            all.extend(events.map(|event| Tracepoint { system: system.clone(), event }));
+        }
+        Ok(all)
+    }
+
+    /// A tracepoint's `format` file, which names the fields that a filter can test.
+    pub fn format(&self, Tracepoint { system, event }: &Tracepoint) -> Result<String> {
+        self.0.text(&format!("./{system}/{event}/format"))
     }
 }
