@@ -79,7 +79,7 @@ fn check_generic(
     let common = vendors.common()?.context("the source has no common metrics")?;
     let tables = common.tables().collect::<Result<Vec<_>, _>>()?;
     let theirs = Formulas::of_tables(common.name(), &tables)?;
-    let generic = || entries.iter().filter(|entry| entry.claims(None));
+    let generic = || entries.iter().filter(|entry| entry.applies_to(None));
     let ours = Formulas::of(common.name(), generic().map(|entry| **entry));
     for entry in generic().filter(|entry| is_column(entry)) {
         let name = entry.name();
@@ -117,14 +117,16 @@ fn check_model(
         };
         let tables: Vec<PmuTable<'_>> = all.iter().copied().filter(|t| serves(t.pmu())).collect();
         let theirs = Formulas::of_tables(model.name(), &tables)?;
-        let matching = entries.iter().filter(|e| e.claims(Some(model)) && serves(e.pmu()));
+        let matching = entries.iter().filter(|e| e.applies_to(Some(model)) && serves(e.pmu()));
         let ours = Formulas::of(model.name(), matching.clone().map(|entry| **entry));
         let place = match core {
             DEFAULT_CORE => model.name().to_owned(),
             core => format!("{}:{core}", model.name()),
         };
         let mut seen = BTreeSet::new();
-        for entry in matching.filter(|e| seen.insert(e.name()) && is_column(e) && !e.claims(None)) {
+        for entry in
+            matching.filter(|e| seen.insert(e.name()) && is_column(e) && !e.applies_to(None))
+        {
             let name = entry.name();
             let compared = ours.check_events(name, &tables).and_then(|()| {
                 let mut compared = false;

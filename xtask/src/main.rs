@@ -41,3 +41,12 @@ fn main() -> anyhow::Result<()> {
 fn workspace(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name(path)
 }
+
+/// Has the binary `cli` import the kernel tables at `corpus` into the file `catalog`.
+fn import_catalog(cli: &Path, corpus: &Path, catalog: &Path) -> anyhow::Result<()> {
+    let mut import = std::process::Command::new(cli);
+    let ran =
+        import.args(["catalog", "import"]).arg(corpus).arg("--output").arg(catalog).output()?;
+    anyhow::ensure!(ran.status.success(), "{}", String::from_utf8_lossy(&ran.stderr));
+    Ok(())
+}

@@ -29,9 +29,11 @@ pub(crate) struct Age {
 impl Age {
     /// The age of `catalog` beside `other`, which is a whole tree.
     pub(crate) fn of(catalog: Catalog<'_>, other: Catalog<'_>) -> Result<Self> {
-        let (own, mut others) = (directory(catalog)?, directory(other)?);
+        let own = directory(catalog)?;
+        let mut others = directory(other)?;
         others.retain(|((arch, _), _)| own.binary_search_by_key(arch, |(key, _)| key.0).is_ok());
-        let (mut shared, mut balance) = (0, 0);
+        let mut shared = 0;
+        let mut balance = 0;
         for (key, version) in &own {
             if let Ok(at) = others.binary_search_by_key(key, |&(key, _)| key) {
                 shared += 1;

@@ -17,7 +17,8 @@ pub struct Bundle<'a> {
 
 impl<'a> Bundle<'a> {
     pub(crate) fn load(reader: Reader<'a>, record: &'a BundleRecord) -> Result<Self> {
-        let (name, description) = (reader.text(record.name)?, reader.text(record.description)?);
+        let name = reader.text(record.name)?;
+        let description = reader.text(record.description)?;
         Ok(Self { reader, name, description, metrics: record.metrics })
     }
 
@@ -64,7 +65,7 @@ impl<'a> BundleMetric<'a> {
     }
 
     /// Whether it is for `model`, which may come from any catalog. `None` is an unknown CPU.
-    pub fn claims(&self, model: Option<Model<'_>>) -> bool {
+    pub fn applies_to(&self, model: Option<Model<'_>>) -> bool {
         self.is_for(model.map(Model::key))
     }
 

@@ -69,7 +69,9 @@ impl<'a> Catalog<'a> {
     /// The model of the first mapfile row that matches `cpuid`, which is spelled as for perf's
     /// `PERF_CPUID` and may be of any architecture.
     pub fn model_for(self, cpuid: &str) -> Result<Option<Model<'a>>> {
-        let (reader, header, id) = (self.reader, self.header()?, CpuId::new(cpuid));
+        let reader = self.reader;
+        let header = self.header()?;
+        let id = CpuId::new(cpuid);
         for row in reader.list::<Row>(header.rows)? {
             if id.matches(reader, row)? {
                 return (row.model != NO_MODEL)
@@ -135,7 +137,8 @@ impl<'a> Catalog<'a> {
     /// This catalog's model of the same architecture and name as `model`, and its version.
     pub(crate) fn same_model(self, model: Model<'_>) -> Result<Option<(Model<'a>, Version)>> {
         let records: &[ModelRecord] = self.reader.list(self.header()?.models)?;
-        let (mut low, mut high) = (0, records.len());
+        let mut low = 0;
+        let mut high = records.len();
         while low < high {
             let middle = low.midpoint(high);
             let found = Model::load(self.reader, &records[middle])?;

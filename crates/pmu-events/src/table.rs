@@ -28,7 +28,8 @@ struct NewerTables<'a> {
 
 impl<'a> Model<'a> {
     pub(crate) fn load(reader: Reader<'a>, record: &'a ModelRecord) -> Result<Self> {
-        let (arch, name) = (reader.text(record.arch)?, reader.text(record.name)?);
+        let arch = reader.text(record.arch)?;
+        let name = reader.text(record.name)?;
         Ok(Self { reader, arch, name, tables: record.tables, newer: None })
     }
 
@@ -105,7 +106,8 @@ pub struct PmuTable<'a> {
 
 impl<'a> PmuTable<'a> {
     pub(crate) fn load(reader: Reader<'a>, record: &'a TableRecord) -> Result<Self> {
-        let (pmu, term_names) = (reader.text(record.pmu)?, reader.text(record.term_names)?);
+        let pmu = reader.text(record.pmu)?;
+        let term_names = reader.text(record.term_names)?;
         Ok(Self { reader, record, pmu, term_names, newer: None })
     }
 
@@ -122,7 +124,7 @@ impl<'a> PmuTable<'a> {
 
     /// Whether the table is outdated and the built-in tables have the event `name`, which is then
     /// not to be counted from this one. They may have it on another PMU.
-    pub fn yields_event(self, name: &str) -> Result<bool> {
+    pub fn is_event_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
         for table in Reader::Builtin.each(newer.tables, PmuTable::load) {
             if table?.event(name)?.is_some() {
@@ -134,7 +136,7 @@ impl<'a> PmuTable<'a> {
 
     /// Whether the table is outdated and a built-in bundle has a metric or a metric group called
     /// `name` for this CPU, so that a request for that name is the bundle's to answer.
-    pub fn yields_metric(self, name: &str) -> Result<bool> {
+    pub fn is_metric_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
         for bundle in Catalog::builtin().bundles() {
             for entry in bundle?.metrics() {
@@ -211,11 +213,11 @@ impl<'a> PmuTable<'a> {
     }
 
     /// The metrics of `group`, in any case. The formulas of other metrics are not read. There are
-    /// none if the table [yields](Self::yields_metric) that name.
+    /// none if the table is [superseded](Self::is_metric_superseded) for that name.
     pub fn metrics_in_group(self, group: &str) -> impl Iterator<Item = Result<Metric<'a>>> {
-        let (metrics, error) = match self.yields_metric(group) {
+        let (metrics, error) = match self.is_metric_superseded(group) {
             Ok(false) => (self.record.metrics, None),
-            yielded => (Span::default(), yielded.err()),
+            superseded => (Span::default(), superseded.err()),
         };
         let load_member = move |reader: Reader<'a>, record: &'a MetricRecord| {
             split_list(reader.text(record.groups)?)

@@ -188,7 +188,8 @@ impl Folder<'_, '_> {
                 return Ok(Value::constant(result));
             }
         }
-        let ((a, left), (b, right)) = (self.operand(a)?, self.operand(b)?);
+        let (a, left) = self.operand(a)?;
+        let (b, right) = self.operand(b)?;
         let result = left.zip(right).and_then(|(left, right)| operator.apply(left, right));
         Ok(result.map_or(Value::Binary(operator, a, b), Value::constant))
     }
@@ -207,7 +208,8 @@ impl Folder<'_, '_> {
                 (then, subject, Cause::EqualBranches)
             }
             None => {
-                let (then, otherwise) = (self.operand(then)?.0, self.operand(otherwise)?.0);
+                let then = self.operand(then)?.0;
+                let otherwise = self.operand(otherwise)?.0;
                 return Ok(self.add(Value::Select { then, condition, otherwise }));
             }
         };
@@ -245,7 +247,8 @@ impl Folder<'_, '_> {
             }
             covered = end;
             for spelling in expr.spellings_under(subtree) {
-                let (formula, subject) = (Arc::clone(&expr.text), expr.node(subject).span);
+                let formula = Arc::clone(&expr.text);
+                let subject = expr.node(subject).span;
                 let name = compilation.memo.names.resolve(compilation.env, spelling);
                 cuts.push((name, DropReason { cause, formula, subject }));
             }

@@ -83,7 +83,9 @@ impl Graph {
         names: &Names,
     ) -> Result<(Program, Vec<Symbol>), CompileError> {
         self.programs += 1;
-        let (mut steps, mut inputs, mut events) = (Vec::new(), Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut inputs = Vec::new();
+        let mut events = Vec::new();
         let mut pending = vec![root];
         while let Some(&id) = pending.last() {
             let value = self.values[id as usize];

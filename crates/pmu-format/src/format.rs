@@ -139,7 +139,8 @@ impl Config {
     /// The value that a field holds.
     pub fn get(&self, field: Format) -> u64 {
         let word = self.0[field.word as usize];
-        let (mut value, mut filled) = (0, 0);
+        let mut value = 0;
+        let mut filled = 0;
         for (first, width) in field.runs() {
             value |= (word >> first & low_bits(width)) << filled;
             filled += width;

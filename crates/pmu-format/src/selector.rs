@@ -155,7 +155,8 @@ pub(crate) fn pair<'a>(
 
 pub(crate) fn numeric<'a>(kind: u64, config: u64, span: Span) -> Result<Subject<'a>, ParseError> {
     let too_large = |_| {
-        let (found, expected) = (kind.to_string(), "a type of at most 32 bits".to_owned());
+        let found = kind.to_string();
+        let expected = "a type of at most 32 bits".to_owned();
         ParseErrorKind::Unexpected { found, expected }.at(span)
     };
     Ok(Subject::Numeric { kind: kind.try_into().map_err(too_large)?, config })

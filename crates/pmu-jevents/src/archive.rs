@@ -79,7 +79,8 @@ fn read_members(
         let message = format!("cannot read the archive: {}", cause.to_string().escape_debug());
         Error::io(name)(io::Error::new(cause.kind(), message))
     };
-    let (position, allowed) = (Cell::new(0), Cell::new(HEADER_BYTES));
+    let position = Cell::new(0);
+    let allowed = Cell::new(HEADER_BYTES);
     let mut archive = tar::Archive::new(CountingReader(stream, |count| {
         position.set(position.get() + count);
         if position.get() > allowed.get() {

@@ -123,11 +123,8 @@ fn is_usable(catalog: &CatalogSpec<'_>) -> bool {
     if catalog.models.is_empty() {
         return has_entries(&catalog.sys_tables);
     }
-    catalog
-        .rows
-        .iter()
-        .filter_map(|row| row.model)
-        .any(|at| has_entries(&catalog.models[at].tables))
+    let mut reachable = catalog.rows.iter().filter_map(|row| row.model);
+    reachable.any(|at| has_entries(&catalog.models[at].tables))
 }
 
 const COMMON: &str = "common";
@@ -147,7 +144,9 @@ struct Parsed<'a> {
 
 impl<'a> Parsed<'a> {
     fn new(tree: &'a Tree, progress: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
-        let (mut parsed, mut room, total) = (Self::default(), limits::ENTRIES, tree.files().len());
+        let mut parsed = Self::default();
+        let mut room = limits::ENTRIES;
+        let total = tree.files().len();
         for (done, (path, text)) in tree.files().enumerate() {
             let Some((arch, below)) = path.split_once('/') else { continue };
             let (folder, file) = below.rsplit_once('/').unwrap_or(("", below));
@@ -199,7 +198,8 @@ impl<'a> Folder<'a> {
         if let (Some(name), None) = (fields.own.get("ArchStdEvent"), fields.standard) {
             return Err(format!("ArchStdEvent {name:?} is unknown"));
         }
-        let (event_name, metric_name) = (fields.get("EventName"), fields.get("MetricName"));
+        let event_name = fields.get("EventName");
+        let metric_name = fields.get("MetricName");
         if event_name.or(metric_name).is_none() {
             self.table(fields).counters = Some(counter_count(fields)?);
         }

@@ -30,7 +30,8 @@ pub(crate) fn parse<'a>(
         serde_json::from_str(text).map_err(|cause| Error::broken(path, cause))?;
     *room =
         (room.checked_sub(values.len())).ok_or_else(|| Error::too_large(path, Limit::Entries))?;
-    let (mut line, mut counted) = (1, 0);
+    let mut line = 1;
+    let mut counted = 0;
     let entries = values.into_iter().map(|value| {
         let start = value.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[counted..start].bytes().filter(|&byte| byte == b'\n').count();

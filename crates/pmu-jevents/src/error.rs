@@ -47,7 +47,8 @@ impl Error {
     }
 
     pub(crate) fn broken(file: &str, cause: impl fmt::Display) -> Self {
-        let (file, cause) = (file.to_owned(), cause.to_string());
+        let file = file.to_owned();
+        let cause = cause.to_string();
         Self::Invalid(Problem { file, line: None, entry: None, cause })
     }
 }

@@ -201,6 +201,7 @@ fn retire_latency(fields: Fields<'_>) -> Result<Option<RetireLatency>, Cause> {
         fields.get(key).map(parse).transpose()
     };
     let Some(mean) = cycles("RetirementLatencyMean")? else { return Ok(None) };
-    let (min, max) = (cycles("RetirementLatencyMin")?, cycles("RetirementLatencyMax")?);
+    let min = cycles("RetirementLatencyMin")?;
+    let max = cycles("RetirementLatencyMax")?;
     Ok(Some(RetireLatency { mean, min: min.unwrap_or(mean), max: max.unwrap_or(mean) }))
 }

@@ -11,7 +11,8 @@ use crate::{Error, Limit, Progress};
 /// normally `/usr/src`.
 pub fn find_kernel_source(folder: &Path) -> Option<PathBuf> {
     let candidates = fs::read_dir(folder).ok()?.flatten().filter_map(|entry| {
-        let (name, path) = (entry.file_name().into_string().ok()?, entry.path());
+        let name = entry.file_name().into_string().ok()?;
+        let path = entry.path();
         let version: Vec<u32> = (name.strip_prefix("linux-source-")?.split(['.', '-']))
             .map_while(|number| number.parse().ok())
             .collect();
@@ -43,7 +44,9 @@ pub(crate) fn read(
     let root = arch_folder(source)
         .or_else(one_architecture)
         .ok_or_else(|| Error::NoTables(source.display().to_string()))?;
-    let (mut files, mut budget, mut members) = (Vec::new(), ByteBudget::default(), 0);
+    let mut files = Vec::new();
+    let mut budget = ByteBudget::default();
+    let mut members = 0;
     let mut pending = vec![(root, String::new())];
     while let Some((folder, prefix)) = pending.pop() {
         if prefix.matches('/').count() > DEPTH {
@@ -51,7 +54,8 @@ pub(crate) fn read(
         }
         for child in fs::read_dir(&folder).map_err(Error::io(&folder))? {
             let child = child.map_err(Error::io(&folder))?;
-            let (path, name) = (child.path(), child.file_name().to_string_lossy().into_owned());
+            let path = child.path();
+            let name = child.file_name().to_string_lossy().into_owned();
             members += 1;
             if members > MEMBERS {
                 return Err(Error::too_large(source.display(), Limit::Files));

@@ -42,7 +42,8 @@ pub(crate) fn compile(pattern: &str) -> Result<Vec<StateSpec>, Cause> {
     let start = dfa.start_state(&start::Config::new().anchored(Anchored::Yes));
 
     let mut found = vec![start.map_err(|_| too_complex())?];
-    let (mut states, mut edge_count) = (Vec::new(), 0);
+    let mut states = Vec::new();
+    let mut edge_count = 0;
     let bytes: Vec<u8> = (0..=u8::MAX).collect();
     while let Some(&id) = found.get(states.len()) {
         let accepts = dfa.is_match_state(dfa.next_eoi_state(id));

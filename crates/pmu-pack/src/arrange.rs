@@ -9,7 +9,7 @@ use std::rc::Rc;
 use fastrand::Rng;
 
 use crate::demand::Pmu;
-use crate::group::{Group, Unit};
+use crate::group::{Group, Item};
 use crate::rotation::count_turns;
 
 /// Groups in the order in which they are opened.
@@ -42,22 +42,23 @@ struct Search<'a> {
     by_event: Vec<u32>,
 }
 
-/// Improves the best of `starts`, which all hold the same units, by small changes.
+/// Improves the best of `starts`, which all hold the same items, by small changes.
 pub(crate) fn arrange<'a>(pmu: Pmu<'_>, starts: Vec<Order<'a>>, rng: &mut Rng) -> Order<'a> {
     let by_event = vec![0; pmu.demands.len()];
     let longest_wait = starts.iter().map(Vec::len).min().unwrap_or(0) * STARVATION;
     let mut search = Search { pmu, spent: 0, longest_wait, by_group: Vec::new(), by_event };
-    let mut field: Vec<_> = starts.into_iter().map(|order| (search.score(&order), order)).collect();
+    let mut candidates: Vec<_> =
+        starts.into_iter().map(|order| (search.score(&order), order)).collect();
     // Each round ends with the worst candidate leaving, so most of the effort goes to the best.
-    let effort = EFFORT / field.len().max(1);
+    let effort = EFFORT / candidates.len().max(1);
     loop {
-        let share = effort / field.len().max(1);
-        for (score, order) in &mut field {
+        let share = effort / candidates.len().max(1);
+        for (score, order) in &mut candidates {
             search.climb(score, order, share, rng);
         }
-        field.sort_by(|(a, _), (b, _)| b.fair.cmp(&a.fair).then(b.live.total_cmp(&a.live)));
-        let worst = field.pop();
-        if field.is_empty() {
+        candidates.sort_by(|(a, _), (b, _)| b.fair.cmp(&a.fair).then(b.live.total_cmp(&a.live)));
+        let worst = candidates.pop();
+        if candidates.is_empty() {
             return worst.map(|(_, order)| order).unwrap_or_default();
         }
     }
@@ -75,7 +76,8 @@ impl Search<'_> {
             let Some(changed) = change(self.pmu, order, rng) else { continue };
             let new_score = self.score(&changed);
             if new_score >= *score {
-                (*score, *order) = (new_score, changed);
+                *score = new_score;
+                *order = changed;
             }
         }
     }
@@ -86,10 +88,11 @@ impl Search<'_> {
         let alone = |at: usize| Some(order[at].load.clone());
         count_turns(self.pmu, alone, |at| &order[at].events, &mut self.by_group);
         self.by_event.fill(0);
-        let (mut opened, mut of_sets) = (0, 0.0);
+        let mut opened = 0;
+        let mut of_sets = 0.0;
         for (group, &turns) in order.iter().zip(&self.by_group) {
             opened += group.events.len();
-            let sets = group.units.iter().filter(|unit| unit.len() > 1);
+            let sets = group.items.iter().filter(|item| item.len() > 1);
             of_sets += sets.count() as f64 * f64::from(turns);
             self.spent += group.events.len() * turns as usize;
             for &event in &group.events {
@@ -109,17 +112,19 @@ impl Search<'_> {
 
 /// A random neighbour of `order`, or `None` if the one drawn does not fit.
 fn change<'a>(pmu: Pmu<'_>, order: &Order<'a>, rng: &mut Rng) -> Option<Order<'a>> {
-    let (from, to) = (rng.usize(..order.len()), rng.usize(..order.len()));
-    let (source, target) = (&order[from], &order[to]);
-    let picked = rng.usize(..source.units.len());
-    let unit = source.units[picked];
+    let from = rng.usize(..order.len());
+    let to = rng.usize(..order.len());
+    let source = &order[from];
+    let target = &order[to];
+    let picked = rng.usize(..source.items.len());
+    let item = source.items[picked];
     let rest = || {
-        let others = source.units.iter().enumerate().filter(|&(at, _)| at != picked);
-        Group::of(pmu, others.map(|(_, &unit)| unit)).map(Rc::new)
+        let others = source.items.iter().enumerate().filter(|&(at, _)| at != picked);
+        Group::of(pmu, others.map(|(_, &item)| item)).map(Rc::new)
     };
-    let joined = |units: &[Unit<'a>]| {
+    let joined = |items: &[Item<'a>]| {
         let mut group = Group::clone(target);
-        (from != to && units.iter().all(|unit| group.add(pmu, unit))).then(|| Rc::new(group))
+        (from != to && items.iter().all(|item| group.add(pmu, item))).then(|| Rc::new(group))
     };
     let mut changed;
     match rng.u8(..4) {
@@ -131,21 +136,22 @@ fn change<'a>(pmu: Pmu<'_>, order: &Order<'a>, rng: &mut Rng) -> Option<Order<'a
         1 => {
             changed = order.clone();
             changed[from] = rest()?;
-            changed.insert(to, Rc::new(Group::of(pmu, [unit])?));
+            changed.insert(to, Rc::new(Group::of(pmu, [item])?));
         }
         2 => {
-            let joined = target.has_room_for(pmu, unit).then(|| joined(&[unit]))??;
+            let joined = target.has_room_for(pmu, item).then(|| joined(&[item]))??;
             changed = order.clone();
-            (changed[from], changed[to]) = (rest()?, joined);
+            changed[from] = rest()?;
+            changed[to] = joined;
         }
         _ => {
             let joined =
-                target.has_room_for(pmu, &source.events).then(|| joined(&source.units))??;
+                target.has_room_for(pmu, &source.events).then(|| joined(&source.items))??;
             changed = order.clone();
             changed[to] = joined;
             changed.remove(from);
         }
     }
-    changed.retain(|group| !group.units.is_empty());
+    changed.retain(|group| !group.items.is_empty());
     Some(changed)
 }

@@ -95,7 +95,8 @@ pub(crate) struct Pmu<'a> {
 }
 
 impl Pmu<'_> {
-    /// The part of the counters open to it that `event` takes, in 840ths, which 1 to 8 divide.
+    /// The part of the counters open to it that `event` takes, in 840ths, so that the share
+    /// is a whole number for up to 8 counters.
     pub(crate) fn weight(self, event: usize) -> u32 {
         let Demand { counter, register } = self.demands[event];
         let mask = match counter {

@@ -4,28 +4,29 @@ use crate::demand::Pmu;
 use crate::load::Load;
 
 /// Events that must share a group, in ascending order, with the leader that any of them needs.
-pub(crate) type Unit<'a> = &'a [usize];
+pub(crate) type Item<'a> = &'a [usize];
 
-/// Units that fit on the PMU together. An event that several of them have is counted once.
+/// Items that fit on the PMU together. An event that several of them have is counted once.
 #[derive(Clone)]
 pub(crate) struct Group<'a> {
-    pub(crate) units: Vec<Unit<'a>>,
+    pub(crate) items: Vec<Item<'a>>,
     pub(crate) events: Vec<usize>,
     pub(crate) load: Load,
 }
 
 impl<'a> Group<'a> {
-    /// The group of `units`, if they fit.
-    pub(crate) fn of(pmu: Pmu<'_>, units: impl IntoIterator<Item = Unit<'a>>) -> Option<Self> {
-        let (members, events) = (Vec::with_capacity(16), Vec::with_capacity(16));
-        let mut group = Self { units: members, events, load: Load::default() };
-        units.into_iter().all(|unit| group.add(pmu, unit)).then_some(group)
+    /// The group of `items`, if they fit.
+    pub(crate) fn of(pmu: Pmu<'_>, items: impl IntoIterator<Item = Item<'a>>) -> Option<Self> {
+        let members = Vec::with_capacity(16);
+        let events = Vec::with_capacity(16);
+        let mut group = Self { items: members, events, load: Load::default() };
+        items.into_iter().all(|item| group.add(pmu, item)).then_some(group)
     }
 
-    /// Adds `unit`. After a refusal the group is of no further use.
-    pub(crate) fn add(&mut self, pmu: Pmu<'_>, unit: Unit<'a>) -> bool {
-        self.units.push(unit);
-        unit.iter().all(|&event| {
+    /// Adds `item`. After a refusal the group is of no further use.
+    pub(crate) fn add(&mut self, pmu: Pmu<'_>, item: Item<'a>) -> bool {
+        self.items.push(item);
+        item.iter().all(|&event| {
             self.events.contains(&event) || {
                 self.events.push(event);
                 self.load.add(pmu, event)
@@ -33,8 +34,8 @@ impl<'a> Group<'a> {
         })
     }
 
-    pub(crate) fn has_room_for(&self, pmu: Pmu<'_>, unit: Unit<'_>) -> bool {
+    pub(crate) fn has_room_for(&self, pmu: Pmu<'_>, item: Item<'_>) -> bool {
         let mut load = self.load.clone();
-        unit.iter().all(|&event| self.events.contains(&event) || load.add(pmu, event))
+        item.iter().all(|&event| self.events.contains(&event) || load.add(pmu, event))
     }
 }

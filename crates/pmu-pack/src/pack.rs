@@ -9,11 +9,11 @@ use fastrand::Rng;
 use crate::arrange::{Order, arrange};
 use crate::demand::Pmu;
 use crate::fewest::fewest_groups;
-use crate::group::{Group, Unit};
+use crate::group::{Group, Item};
 use crate::load::Load;
 use crate::{Capacity, Demand, live_shares};
 
-/// Units are compared with each other in batches of this many, which keeps the time linear.
+/// Items are compared with each other in batches of this many, which keeps the time linear.
 const BATCH: usize = 512;
 
 /// The result of [`pack`].
@@ -62,29 +62,29 @@ fn multiplex(pmu: Pmu<'_>, together: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let mut in_a_set = vec![false; pmu.demands.len()];
     sets.iter().flatten().for_each(|&event| in_a_set[event] = true);
     let loose = (0..in_a_set.len()).filter(|&event| !in_a_set[event]);
-    let (loose, hopeless): (Vec<_>, Vec<_>) =
-        loose.map(|event| with_leaders(pmu, &[event])).partition(|unit| runs(pmu, unit));
+    let (loose, unschedulable): (Vec<_>, Vec<_>) =
+        loose.map(|event| with_leaders(pmu, &[event])).partition(|item| runs(pmu, item));
 
     let sets: Vec<_> = sets.chunks(BATCH).flat_map(maximal).collect();
     let loose: Vec<_> = loose.iter().map(Vec::as_slice).collect();
     let order = best_order(pmu, &sets, &loose);
-    order.iter().map(|group| group.events.clone()).chain(hopeless).collect()
+    order.iter().map(|group| group.events.clone()).chain(unschedulable).collect()
 }
 
 /// Searches from three starts: everything packed tightly, only the sets, and nothing.
-fn best_order<'a>(pmu: Pmu<'_>, sets: &[Unit<'a>], loose: &[Unit<'a>]) -> Order<'a> {
-    let units = [sets, loose].concat();
-    if units.is_empty() {
+fn best_order<'a>(pmu: Pmu<'_>, sets: &[Item<'a>], loose: &[Item<'a>]) -> Order<'a> {
+    let items = [sets, loose].concat();
+    if items.is_empty() {
         return Vec::new();
     }
     let rng = &mut Rng::with_seed(0);
-    let mut packed = |units: &[Unit<'a>]| -> Order<'a> {
-        units.chunks(BATCH).flat_map(|batch| fewest_groups(pmu, batch, rng)).map(Rc::new).collect()
+    let mut packed = |items: &[Item<'a>]| -> Order<'a> {
+        items.chunks(BATCH).flat_map(|batch| fewest_groups(pmu, batch, rng)).map(Rc::new).collect()
     };
-    let apart = |units: &[Unit<'a>]| -> Order<'a> {
-        units.iter().filter_map(|&unit| Group::of(pmu, [unit])).map(Rc::new).collect()
+    let apart = |items: &[Item<'a>]| -> Order<'a> {
+        items.iter().filter_map(|&item| Group::of(pmu, [item])).map(Rc::new).collect()
     };
-    let starts = vec![packed(&units), [packed(sets), apart(loose)].concat(), apart(&units)];
+    let starts = vec![packed(&items), [packed(sets), apart(loose)].concat(), apart(&items)];
     arrange(pmu, starts, rng)
 }
 
@@ -117,10 +117,10 @@ fn topdown_parts(pmu: Pmu<'_>, events: &[usize]) -> Vec<Vec<usize>> {
 }
 
 /// Those of the distinct `sets` that are part of no other.
-fn maximal(sets: &[Vec<usize>]) -> Vec<Unit<'_>> {
+fn maximal(sets: &[Vec<usize>]) -> Vec<Item<'_>> {
     let mut sets: Vec<_> = sets.iter().map(Vec::as_slice).collect();
     sets.sort_by_key(|set| Reverse(set.len()));
-    let mut kept: Vec<Unit<'_>> = Vec::new();
+    let mut kept: Vec<Item<'_>> = Vec::new();
     for set in sets {
         if !kept.iter().any(|larger| holds(larger, set)) {
             kept.push(set);
@@ -147,10 +147,10 @@ fn homes(pmu: Pmu<'_>, groups: &[Vec<usize>], together: &[Vec<usize>]) -> Vec<Op
 /// `events` and the leaders that they need, in ascending order and each once.
 fn with_leaders(pmu: Pmu<'_>, events: &[usize]) -> Vec<usize> {
     let leaders = events.iter().filter_map(|&event| pmu.demands[event].leader());
-    let mut unit: Vec<_> = leaders.chain(events.iter().copied()).collect();
-    unit.sort_unstable();
-    unit.dedup();
-    unit
+    let mut item: Vec<_> = leaders.chain(events.iter().copied()).collect();
+    item.sort_unstable();
+    item.dedup();
+    item
 }
 
 fn runs(pmu: Pmu<'_>, events: &[usize]) -> bool {

@@ -155,8 +155,12 @@ pub enum EventErrorKind {
     TwoEvents,
     #[error("'{0}' is for sampling, and has no meaning when counting")]
     SamplingTerm(String),
-    #[error("{0} is not supported")]
-    Unsupported(&'static str),
+    #[error("counting with BPF (the b modifier) is not supported")]
+    BpfModifier,
+    #[error("the hwmon PMU is not supported")]
+    HwmonPmu,
+    #[error("the drm PMU is not supported")]
+    DrmPmu,
     #[error(transparent)]
     Machine(#[from] pmu_sysfs::Error),
     #[error(transparent)]
@@ -181,7 +185,7 @@ impl From<Unreadable> for Error {
     }
 }
 
-impl From<Unreadable> for Fault {
+impl From<Unreadable> for SpecError {
     fn from(error: Unreadable) -> Self {
         match error {
             Unreadable::Machine(error) => error.into(),
@@ -190,31 +194,32 @@ impl From<Unreadable> for Fault {
     }
 }
 
-/// An [`EventError`] that does not have its text yet.
+/// An [`EventError`] raised where the event list is not at hand. [`SpecError::within`] adds it.
 #[derive(Debug)]
-pub(crate) struct Fault(pub(crate) Box<(EventErrorKind, Option<Span>)>);
+pub(crate) struct SpecError {
+    pub(crate) kind: Box<EventErrorKind>,
+    span: Option<Span>,
+}
 
 impl EventErrorKind {
-    pub(crate) fn at(self, span: Span) -> Fault {
-        Fault(Box::new((self, Some(span))))
+    pub(crate) fn at(self, span: Span) -> SpecError {
+        SpecError { kind: Box::new(self), span: Some(span) }
     }
 }
 
-impl<E: Into<EventErrorKind>> From<E> for Fault {
+impl<E: Into<EventErrorKind>> From<E> for SpecError {
     fn from(error: E) -> Self {
-        Self(Box::new((error.into(), None)))
+        Self { kind: Box::new(error.into()), span: None }
     }
 }
 
-impl Fault {
+impl SpecError {
     /// The error for the event at `whole` in `text`.
     pub(crate) fn within(self, text: &str, whole: Span) -> Error {
-        match *self.0 {
-            (EventErrorKind::Catalog(error), _) => Error::Catalog(error),
-            (kind, span) => {
-                Box::new(EventError { kind, text: text.to_owned(), span: span.unwrap_or(whole) })
-                    .into()
-            }
+        let span = self.span.unwrap_or(whole);
+        match *self.kind {
+            EventErrorKind::Catalog(error) => Error::Catalog(error),
+            kind => Box::new(EventError { kind, text: text.to_owned(), span }).into(),
         }
     }
 }

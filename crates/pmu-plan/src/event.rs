@@ -128,8 +128,9 @@ impl Attr {
             host: has(Guest) && !has(Host),
             guest: has(Host) && !has(Guest),
         };
-        (self.precise, self.pinned, self.exclusive) =
-            (modifiers.precise(), has(Pinned), has(Exclusive));
+        self.precise = modifiers.precise();
+        self.pinned = has(Pinned);
+        self.exclusive = has(Exclusive);
     }
 }
 

@@ -18,8 +18,7 @@ pub use inventory::{
 };
 pub use metrics::UserBundles;
 pub use plan::{
-    Binding, Cohesion, EventId, Formula, Group, Metric, MetricId, Placement, Plan, Row, RowId,
-    Visibility,
+    Cohesion, EventId, Formula, Group, Metric, MetricId, Placement, Plan, Row, RowId, Visibility,
 };
 pub use planner::Planner;
 pub use request::{EventList, Latency, Levels, Merge, MetricOptions, Request, Scope};

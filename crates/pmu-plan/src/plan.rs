@@ -118,17 +118,14 @@ impl Series {
     }
 }
 
-/// The rows whose sum is one input of a [`Formula`]. With none, the input was not asked for.
-pub type Binding = Vec<RowId>;
-
 /// A program, and where its inputs come from.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Formula {
     /// The arithmetic.
     pub program: Arc<Program>,
-    /// One binding for each of the program's inputs.
-    pub inputs: Vec<Binding>,
+    /// For each of the program's inputs, the rows whose sum it is. With none, it is not counted.
+    pub inputs: Vec<Vec<RowId>>,
 }
 
 /// Where a metric is printed.
@@ -247,15 +244,13 @@ impl Plan {
     /// The same events, rows and metrics once for each cgroup.
     pub fn for_each_cgroup(&self, cgroups: &[impl AsRef<str>]) -> Result<Self, Error> {
         Self::check_size(self.events.len().saturating_mul(cgroups.len()))?;
-        let mut all = Self {
-            core_types: self.core_types.clone(),
-            scope: self.scope.clone(),
-            ..Self::default()
-        };
+        let core_types = self.core_types.clone();
+        let mut all = Self { core_types, scope: self.scope.clone(), ..Self::default() };
         for cgroup in cgroups {
             let cgroup: Option<Arc<str>> = Some(cgroup.as_ref().into());
             let mut copy = self.clone();
-            let (events, rows) = (all.events.len(), all.rows.len());
+            let events = all.events.len();
+            let rows = all.rows.len();
             copy.events.iter_mut().for_each(|event| event.cgroup.clone_from(&cgroup));
             let grouped = copy.groups.iter_mut().flat_map(|group| &mut group.events);
             grouped
@@ -297,16 +292,12 @@ impl Plan {
 
     /// Adds a row and its events, which are in no group yet.
     pub(crate) fn push_row(&mut self, series: Series, visibility: Visibility) -> RowId {
-        let (row, first) = (RowId(self.rows.len()), self.events.len());
-        self.events.extend(series.events);
+        let row = RowId(self.rows.len());
+        let first = self.events.len();
+        let Series { name, spec, events } = series;
+        self.events.extend(events);
         let events = (first..self.events.len()).map(EventId).collect();
-        self.rows.push(Row {
-            name: series.name,
-            events,
-            visibility,
-            spec: series.spec,
-            origin: row,
-        });
+        self.rows.push(Row { name, events, visibility, spec, origin: row });
         row
     }
 

@@ -4,31 +4,27 @@ use pmu_events::Catalogs;
 use pmu_format::{Modifiers, Selector};
 use pmu_sysfs::Machine;
 
-use crate::resolve::registry::Sources;
+use crate::resolve::registry::Registry;
 use crate::resolve::series::keep_typed_names;
 use crate::resolve::{FixedPmus, Resolver, parse};
 use crate::{Error, Event, Merge, Plan, Probe, Request, UserBundles, metrics, schedule};
 
 /// Plans requests for one machine, and remembers what it has looked up.
 pub struct Planner<'a> {
-    pub(crate) sources: Sources<'a>,
+    pub(crate) registry: Registry<'a>,
     pub(crate) user_bundles: Option<&'a UserBundles>,
     pub(crate) probe: Option<&'a dyn Probe>,
     fixed: FixedPmus,
+    /// The default request, for the calls that take none.
     plain: Request,
 }
 
 impl<'a> Planner<'a> {
     /// A planner that knows the counters from the tables alone. Creating it reads nothing.
     pub fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
-        let (fixed, plain) = Default::default();
-        Self {
-            sources: Sources::new(machine, catalogs),
-            user_bundles: None,
-            probe: None,
-            fixed,
-            plain,
-        }
+        let registry = Registry::new(machine, catalogs);
+        let plain = Request::default();
+        Self { registry, user_bundles: None, probe: None, fixed: FixedPmus::default(), plain }
     }
 
     /// Asks `probe` how many counters are free, and whether each group that it makes runs.
@@ -45,12 +41,12 @@ impl<'a> Planner<'a> {
 
     /// The machine that it plans for.
     pub fn machine(&self) -> &'a Machine {
-        self.sources.machine
+        self.registry.machine
     }
 
     pub(crate) fn resolver<'s>(&'s self, request: &'s Request) -> Resolver<'s, 'a> {
         Resolver {
-            sources: &self.sources,
+            registry: &self.registry,
             fixed: &self.fixed,
             request,
             core: None,
@@ -62,20 +58,15 @@ impl<'a> Planner<'a> {
 
     /// The events that a list in perf's syntax names, one for each PMU, without grouping them.
     pub fn encode(&self, list: &str) -> Result<Vec<Event>, Error> {
-        let (resolver, mut all) =
-            (Resolver { for_counting: false, ..self.resolver(&self.plain) }, Vec::new());
+        let resolver = Resolver { for_counting: false, ..self.resolver(&self.plain) };
+        let mut all = Vec::new();
         for selector in &parse(list)? {
             let (specs, modifiers) = match selector {
                 Selector::Event(spec) => (std::slice::from_ref(spec), Modifiers::default()),
                 Selector::Group { members, modifiers } => (members.as_slice(), *modifiers),
             };
             for spec in specs {
-                let events = resolver.resolve(list, spec, modifiers)?;
-                if all.is_empty() {
-                    all = events
-                } else {
-                    all.extend(events)
-                }
+                all.extend(resolver.resolve(list, spec, modifiers)?);
                 Plan::check_size(all.len())?;
             }
         }
@@ -95,11 +86,9 @@ impl<'a> Planner<'a> {
         let resolver = self.filtered(request)?;
         let mut plan = Plan::default();
         resolver.add_event_lists(&mut plan, &request.events)?;
-        let own = request.bundles.iter().flat_map(|bundle| self.own_events(bundle));
-        resolver.add_event_lists(
-            &mut plan,
-            &own.map(|list| list.as_str().into()).collect::<Vec<_>>(),
-        )?;
+        let own = request.bundles.iter().flat_map(|bundle| self.user_bundle_events(bundle));
+        let own: Vec<_> = own.map(|list| list.as_str().into()).collect();
+        resolver.add_event_lists(&mut plan, &own)?;
         metrics::add(self, resolver, &mut plan)?;
         Plan::check_size(plan.events.len())?;
         if request.merge == Merge::Nothing {
@@ -107,7 +96,7 @@ impl<'a> Planner<'a> {
         }
         schedule::finish(resolver, &mut plan);
         if plan.events.iter().any(|event| resolver.is_hybrid(event)) {
-            let cores = self.sources.cores()?.iter();
+            let cores = self.registry.cores()?.iter();
             plan.core_types = cores.flat_map(|core| core.info().cloned()).collect();
         }
         Ok(plan)
@@ -119,7 +108,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The events of a user's bundle, apart from those of its metrics.
-    pub(crate) fn own_events(&self, bundle: &str) -> &'a [String] {
+    pub(crate) fn user_bundle_events(&self, bundle: &str) -> &'a [String] {
         self.user_bundles.map_or(&[], |bundles| bundles.events(bundle))
     }
 
@@ -127,12 +116,12 @@ impl<'a> Planner<'a> {
     fn filtered<'s>(&'s self, request: &'s Request) -> Result<Resolver<'s, 'a>, Error> {
         let unknown = |name: &str| Error::UnknownPmu {
             name: name.to_owned(),
-            nearest: self.sources.nearest_pmus(name),
+            nearest: self.registry.nearest_pmus(name),
         };
         let mut resolver = self.resolver(request);
         if let Some(name) = request.core_type.as_deref() {
             let is_it = |pmu: &str| pmu == name || pmu.strip_prefix("cpu_") == Some(name);
-            let core = self.sources.cores()?.iter().find(|core| is_it(core.name()));
+            let core = self.registry.cores()?.iter().find(|core| is_it(core.name()));
             resolver.core = Some(core.ok_or_else(|| unknown(name))?);
         }
         match request.pmu_filter.as_deref() {

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
 use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
 
 use crate::Machine;
 use crate::dir::Dir;
@@ -21,7 +22,7 @@ impl Machine {
     pub fn cgroups(&self) -> Result<Cgroups> {
         match mount_point(&self.proc()?.text("mounts")?) {
             Some(root) => Dir::open(root.into()).map(Cgroups),
-            None => Err(Error::new("/sys/fs/cgroup".into(), ErrorKind::NotMounted("cgroup2"))),
+            None => Err(Error::new("/sys/fs/cgroup".into(), ErrorKind::NoCgroups)),
         }
     }
 }
@@ -39,9 +40,11 @@ fn mount_point(mounts: &str) -> Option<String> {
         .or_else(|| find(|kind, _| kind == "cgroup2"))
 }
 
-/// In a basic regular expression these characters are literal, and special after a backslash.
+/// Rewrites a POSIX basic regular expression, in which `|+?(){}` are literal unless they follow a
+/// backslash, for an engine in which it is the other way round.
 fn from_posix_basic(pattern: &str) -> String {
-    let (mut modern, mut letters) = (String::new(), pattern.chars().peekable());
+    let mut modern = String::new();
+    let mut letters = pattern.chars().peekable();
     let is_swapped = |letter: &char| "|+?(){}".contains(*letter);
     while let Some(letter) = letters.next() {
         match letter {
@@ -83,12 +86,8 @@ impl Cgroups {
         let name = format!("./{name}");
         match self.0.open_at(&name, OFlags::DIRECTORY) {
             Ok(None) => self.0.open_at(unescape_name(&name), OFlags::DIRECTORY),
-            // It is being removed.
-            Err(error)
-                if *error.kind() == ErrorKind::Os(rustix::io::Errno::NODEV.raw_os_error()) =>
-            {
-                Ok(None)
-            }
+            // The cgroup is being removed.
+            Err(error) if error.is_errno(Errno::NODEV) => Ok(None),
             opened => opened,
         }
     }
@@ -132,7 +131,8 @@ impl Cgroups {
             let listed = self.0.visit_raw(&Path::new(".").join(&parent), &mut |child, kind| {
                 paths.extend((kind == FileType::Directory).then(|| parent.join(child)));
             });
-            // One may go away at any moment. One that is closed to this user stays, and says so when it is opened.
+            // A cgroup may go away at any moment, so only the root must be readable. One that this user
+            // may not read stays in the list, and fails when it is opened.
             listed.or_else(
                 |error| if next > 0 && !error.is_shortage() { Ok(()) } else { Err(error) },
             )?;

@@ -120,7 +120,8 @@ impl Dir {
                 b"." | b".." => {}
                 entry_name => each(OsStr::from_bytes(entry_name), entry.file_type()),
             }
-            // Nothing can come after the largest position, so the call that would say so is spared.
+            // The kernel marks the last entry with the largest offset. Stopping here saves the
+            // getdents call that would return nothing.
             if entry.next_entry_cookie() == i64::MAX as u64 {
                 break;
             }

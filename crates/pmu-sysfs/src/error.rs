@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rustix::io::Errno;
+
 /// A file that could not be read or understood.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}: {kind}", path.display())]
@@ -22,9 +24,12 @@ pub enum ErrorKind {
     /// The content is not what the kernel writes there.
     #[error("{0}")]
     Malformed(Arc<str>),
-    /// No file system of this type is mounted.
-    #[error("{0} is not mounted")]
-    NotMounted(&'static str),
+    /// No tracefs is mounted.
+    #[error("tracefs is not mounted")]
+    NoTracefs,
+    /// No cgroup hierarchy that perf events can follow is mounted.
+    #[error("cgroup2 is not mounted")]
+    NoCgroups,
 }
 
 impl Error {
@@ -44,27 +49,21 @@ impl Error {
 
     /// Whether the file does not exist.
     pub fn is_missing(&self) -> bool {
-        matches!(self.io_kind(), Some(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory))
+        self.is_errno(Errno::NOENT) || self.is_errno(Errno::NOTDIR)
     }
 
     /// Whether this user may not read the file.
     pub fn is_denied(&self) -> bool {
-        self.io_kind() == Some(io::ErrorKind::PermissionDenied)
+        self.is_errno(Errno::ACCESS) || self.is_errno(Errno::PERM)
     }
 
     /// Whether this process has run out of descriptors.
     pub fn is_shortage(&self) -> bool {
-        use rustix::io::Errno;
-        [Errno::MFILE, Errno::NFILE]
-            .iter()
-            .any(|errno| self.kind == ErrorKind::Os(errno.raw_os_error()))
+        self.is_errno(Errno::MFILE) || self.is_errno(Errno::NFILE)
     }
 
-    fn io_kind(&self) -> Option<io::ErrorKind> {
-        match self.kind {
-            ErrorKind::Os(errno) => Some(io::Error::from_raw_os_error(errno).kind()),
-            _ => None,
-        }
+    pub(crate) fn is_errno(&self, errno: Errno) -> bool {
+        self.kind == ErrorKind::Os(errno.raw_os_error())
     }
 }
 

@@ -102,7 +102,8 @@ impl Machine {
 
     /// The PMU with exactly this name.
     pub fn pmu(&self, name: &str) -> Result<Option<&Pmu>> {
-        let (pmus, key) = (self.pmus()?, sort_key(name));
+        let pmus = self.pmus()?;
+        let key = sort_key(name);
         let found = pmus.binary_search_by(|pmu| sort_key(pmu.name()).cmp(&key));
         Ok(found.ok().map(|index| &pmus[index]))
     }

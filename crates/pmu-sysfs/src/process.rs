@@ -7,7 +7,8 @@ use crate::{CpuSet, Machine};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Privileges {
-    /// It has `CAP_PERFMON` in the machine's own user namespace, where alone that counts.
+    /// It has `CAP_PERFMON` in the machine's own user namespace, the only one in which the
+    /// kernel honours it.
     pub perfmon: bool,
     /// The same for `CAP_SYS_ADMIN`.
     pub sys_admin: bool,
@@ -119,7 +120,8 @@ impl Machine {
             .parse_with(path, |text| TaskStatus::parse(id, text).ok_or("it is not a task's status"))
     }
 
-    /// Whether a thread exists and has not exited. If there is no descriptor to look with, it is taken to.
+    /// Whether a thread exists and has not exited. If this process has no descriptor left to
+    /// look with, the thread is taken to be alive.
     pub fn is_alive(&self, tid: u32) -> bool {
         match self.task_status(tid, &format!("{tid}/task/{tid}/stat")) {
             Ok(status) => status.is_some_and(|status| !status.has_exited),
@@ -164,7 +166,9 @@ impl Machine {
             let numbers = line.strip_prefix("cpu").filter(|rest| !rest.starts_with(' '))?;
             let mut numbers = numbers.split(' ').map_while(|number| number.parse::<u64>().ok());
             let cpu = u32::try_from(numbers.next()?).ok().filter(|&cpu| cpus.contains(cpu))?;
-            let (user, nice, system) = (numbers.next()?, numbers.next()?, numbers.next()?);
+            let user = numbers.next()?;
+            let nice = numbers.next()?;
+            let system = numbers.next()?;
             Some((cpu, [user + nice, system]))
         };
         Ok(self.proc()?.text("stat")?.lines().filter_map(line).collect())

@@ -41,16 +41,11 @@ impl Snapshot {
         let sys = machine.sys()?;
         let mut folders = Vec::new();
         for pmu in machine.pmus()? {
-            folders.extend(
-                ["", "/format", "/events", "/caps"]
-                    .map(|sub| format!("{DEVICES}/{}{sub}", pmu.name())),
-            );
+            let folder = |sub| format!("{DEVICES}/{}{sub}", pmu.name());
+            folders.extend(["", "/format", "/events", "/caps"].map(folder));
         }
-        let mut paths = Vec::new();
-        paths.extend(
-            ["online", "offline", "possible", "present", "smt/active"]
-                .map(|file| format!("{CPUS}/{file}")),
-        );
+        let cpu_lists = ["online", "offline", "possible", "present", "smt/active"];
+        let mut paths = Vec::from(cpu_lists.map(|file| format!("{CPUS}/{file}")));
         paths.push(format!("{NODES}/online"));
         paths
             .extend(machine.nodes()?.iter().map(|(node, _)| format!("{NODES}/node{node}/cpulist")));

@@ -99,7 +99,8 @@ impl Machine {
 
     /// The cache of `cpu` at `level`, or its last-level cache.
     pub fn cache(&self, cpu: u32, level: Option<u8>) -> Result<Option<Cache>> {
-        let (sys, mut best) = (self.sys()?, None);
+        let sys = self.sys()?;
+        let mut best = None;
         let path = |index: u32, file| format!("{CPUS}/cpu{cpu}/cache/index{index}/{file}");
         for index in 0.. {
             let Some(found) = sys.optional::<u8>(&path(index, "level"))? else { break };

@@ -32,7 +32,7 @@ impl Tracefs {
                 Err(_) => {}
             }
         }
-        Err(Error::new(roots[0].clone(), ErrorKind::NotMounted("tracefs")))
+        Err(Error::new(roots[0].clone(), ErrorKind::NoTracefs))
     }
 
     fn select(&self, folder: &str, pattern: &str) -> Result<Vec<String>> {

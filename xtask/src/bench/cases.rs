@@ -1,9 +1,8 @@
 //! What is raced.
 
 use std::path::Path;
-use std::process::Command;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Args;
 use super::machines::{self, Environment};
@@ -50,7 +49,7 @@ fn words(line: &str) -> Vec<String> {
     line.split(' ').map(str::to_owned).collect()
 }
 
-pub(super) struct Field<'a> {
+pub(super) struct Suite<'a> {
     cli: &'a Path,
     perf: &'a str,
     args: &'a Args,
@@ -59,24 +58,18 @@ pub(super) struct Field<'a> {
     giant: Environment,
 }
 
-impl<'a> Field<'a> {
+impl<'a> Suite<'a> {
     pub(super) fn new(
         cli: &'a Path,
         perf: &'a str,
         args: &'a Args,
         scratch: &'a Path,
     ) -> Result<Self> {
-        let (mut server, mut giant) =
-            (machines::server(&scratch.join("server"))?, machines::giant(&scratch.join("giant"))?);
+        let mut server = machines::server(&scratch.join("server"))?;
+        let mut giant = machines::giant(&scratch.join("giant"))?;
         if let Some(corpus) = &args.corpus {
             let catalog = scratch.join("catalog");
-            let imported = Command::new(cli)
-                .args(["catalog", "import"])
-                .arg(corpus)
-                .arg("--output")
-                .arg(&catalog)
-                .output()?;
-            ensure!(imported.status.success(), "{}", String::from_utf8_lossy(&imported.stderr));
+            crate::import_catalog(cli, corpus, &catalog)?;
             server.push(("PMU_CATALOG", catalog.display().to_string()));
             giant.push(("PMU_CATALOG", catalog.display().to_string()));
         }
@@ -85,14 +78,11 @@ impl<'a> Field<'a> {
 
     /// Both programs with the same arguments.
     fn case(&self, name: &str, arguments: &str) -> Case {
-        let ours =
-            std::iter::once(self.cli.display().to_string()).chain(words(arguments)).collect();
-        let peer =
-            Some(("perf", std::iter::once(self.perf.to_owned()).chain(words(arguments)).collect()));
+        let run = |program: String| std::iter::once(program).chain(words(arguments)).collect();
         Case {
             name: name.to_owned(),
-            ours,
-            peer,
+            ours: run(self.cli.display().to_string()),
+            peer: Some(("perf", run(self.perf.to_owned()))),
             environment: Vec::new(),
             measure: Measure::WallTime,
             threads: 0,
@@ -117,12 +107,9 @@ impl<'a> Field<'a> {
             case.against("perf", &format!("{} bench internals pmu-scan", self.perf))
         };
         let mut cases = vec![plain()];
-        cases.extend(
-            self.args
-                .floor
-                .iter()
-                .map(|floor| plain().against("floor", &format!("{} /bin/true", floor.display()))),
-        );
+        if let Some(floor) = &self.args.floor {
+            cases.push(plain().against("floor", &format!("{} /bin/true", floor.display())));
+        }
         cases.extend([
             self.case("stat, default events", "stat /bin/true"),
             self.case("stat -a", "stat -a /bin/true"),
@@ -179,30 +166,20 @@ impl<'a> Field<'a> {
             .against("hyperfine", "hyperfine -N --runs 100 /bin/true /bin/true"),
         ]);
         if let Some(corpus) = &self.args.corpus {
+            let output = self.scratch.join("again");
+            let import =
+                format!("catalog import {} --output {}", corpus.display(), output.display());
             cases.extend([
                 self.case("server: stat -M TopdownL3", "stat -e cs -M TopdownL3 /bin/true")
                     .on(&self.server),
                 self.case("server: stat -M all", "stat -C 0 -e cs -M all /bin/true")
                     .on(&self.server),
-                self.case(
-                    "catalog import",
-                    &format!(
-                        "catalog import {} --output {}/again",
-                        corpus.display(),
-                        self.scratch.display()
-                    ),
-                )
-                .alone(),
+                self.case("catalog import", &import).alone(),
             ]);
         }
         // Last, because the threads stay.
-        cases.push(Case {
-            threads: 2000,
-            ..self.case(
-                "stat -p, 2,000 threads",
-                &format!("stat -e {FOUR} -p {} /bin/true", std::process::id()),
-            )
-        });
+        let attach = format!("stat -e {FOUR} -p {} /bin/true", std::process::id());
+        cases.push(Case { threads: 2000, ..self.case("stat -p, 2,000 threads", &attach) });
         cases
     }
 }

@@ -11,9 +11,8 @@ pub(super) type Environment = Vec<(&'static str, String)>;
 const DEVICES: &str = "bus/event_source/devices";
 
 fn sapphire_rapids() -> Result<String> {
-    Ok(std::fs::read_to_string(crate::workspace(
-        "crates/pmu-sysfs/tests/machines/sapphirerapids.machine",
-    ))?)
+    let path = crate::workspace("crates/pmu-sysfs/tests/machines/sapphirerapids.machine");
+    Ok(std::fs::read_to_string(path)?)
 }
 
 /// Expands a snapshot, with each PMU behind a link as in a real sysfs.
@@ -21,11 +20,9 @@ fn expand(text: &str, root: &Path) -> Result<Environment> {
     let snapshot: Snapshot = text.parse()?;
     let machine = snapshot.expand(root)?;
     for name in machine.pmus()?.iter().map(pmu_sysfs::Pmu::name) {
-        std::fs::rename(root.join(DEVICES).join(name), root.join("devices").join(name))?;
-        std::os::unix::fs::symlink(
-            format!("../../../devices/{name}"),
-            root.join(DEVICES).join(name),
-        )?;
+        let link = root.join(DEVICES).join(name);
+        std::fs::rename(&link, root.join("devices").join(name))?;
+        std::os::unix::fs::symlink(format!("../../../devices/{name}"), link)?;
     }
     Ok(vec![
         ("SYSFS_PATH", root.display().to_string()),
@@ -40,18 +37,12 @@ pub(super) fn server(root: &Path) -> Result<Environment> {
 /// The same server with 512 CPUs in 8 sockets, and enough more cache slices for 1,000 PMUs.
 pub(super) fn giant(root: &Path) -> Result<Environment> {
     let small = sapphire_rapids()?;
-    let mut text: String = small
-        .lines()
-        .filter(|line| !line.starts_with("devices/"))
-        .map(|line| format!("{line}\n"))
-        .collect();
+    let pmus = small.lines().filter(|line| !line.starts_with("devices/"));
+    let mut text: String = pmus.flat_map(|line| [line, "\n"]).collect();
     let model = format!("{DEVICES}/uncore_cha_0/");
     for slice in 48..864 {
-        for file in small
-            .lines()
-            .filter_map(|line| line.strip_prefix(&model))
-            .filter(|file| !file.starts_with("alias"))
-        {
+        let files = small.lines().filter_map(|line| line.strip_prefix(&model));
+        for file in files.filter(|file| !file.starts_with("alias")) {
             writeln!(text, "{DEVICES}/uncore_cha_{slice}/{file}")?;
         }
         writeln!(text, "{DEVICES}/uncore_cha_{slice}/type\t{}", 1000 + slice)?;
@@ -61,11 +52,10 @@ pub(super) fn giant(root: &Path) -> Result<Environment> {
         writeln!(text, "devices/system/cpu/{file}")?;
     }
     for cpu in 0..512 {
-        let (socket, core) = (cpu / 64, cpu / 2);
-        let (of_socket, of_core) = (
-            format!("{}-{}", socket * 64, socket * 64 + 63),
-            format!("{}-{}", core * 2, core * 2 + 1),
-        );
+        let socket = cpu / 64;
+        let core = cpu / 2;
+        let of_socket = format!("{}-{}", socket * 64, socket * 64 + 63);
+        let of_core = format!("{}-{}", core * 2, core * 2 + 1);
         let ids = [("physical_package_id", socket), ("die_id", socket), ("core_id", core % 32)]
             .map(|(file, id)| (file, id.to_string()));
         for (file, content) in ids.iter().map(|(file, id)| (*file, id)).chain([

@@ -37,23 +37,15 @@ const FEWEST_ROUNDS: usize = 3;
 pub(crate) fn run(args: &Args) -> Result<()> {
     let perf = std::env::var("PERF").context("set PERF to the perf to race")?;
     if args.cli.is_none() {
-        ensure!(
-            Command::new(env!("CARGO"))
-                .args(["build", "--release", "-p", "pmu-cli"])
-                .status()?
-                .success(),
-            "the build failed"
-        );
+        let build = ["build", "--release", "-p", "pmu-cli"];
+        ensure!(Command::new(env!("CARGO")).args(build).status()?.success(), "the build failed");
     }
     let cli = args.cli.clone().unwrap_or_else(|| crate::workspace("target/release/pmu-cli"));
     let scratch = tempfile::tempdir()?;
-    let field = cases::Field::new(&cli, &perf, args, scratch.path())?;
+    let suite = cases::Suite::new(&cli, &perf, args, scratch.path())?;
     println!("| Case | pmu-cli | Peer | Its time | Ratio |\n|---|--:|---|--:|--:|");
-    for case in field
-        .cases()
-        .into_iter()
-        .filter(|case| args.filter.as_ref().is_none_or(|filter| case.name.contains(filter)))
-    {
+    let filter = args.filter.as_deref().unwrap_or_default();
+    for case in suite.cases().into_iter().filter(|case| case.name.contains(filter)) {
         machines::add_idle_threads(case.threads)?;
         let times = race(&case, Duration::from_secs_f64(args.seconds))
             .with_context(|| case.name.clone())?;
@@ -72,7 +64,7 @@ fn milliseconds(seconds: f64) -> String {
     format!("{:.*} ms", if seconds < 0.01 { 2 } else { usize::from(seconds < 0.1) }, seconds * 1e3)
 }
 
-/// The median seconds of each contestant. They take turns, so that drift hits both alike.
+/// The median seconds of each program. They take turns, so that drift hits both alike.
 fn race(case: &Case, budget: Duration) -> Result<Vec<f64>> {
     let commands: Vec<_> =
         std::iter::once(&case.ours).chain(case.peer.as_ref().map(|(_, words)| words)).collect();
@@ -122,10 +114,8 @@ fn measure(case: &Case, words: &[String]) -> Result<f64> {
             let text = String::from_utf8([output.stdout, output.stderr].concat())?;
             let microseconds =
                 text.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next());
-            Ok(microseconds
-                .with_context(|| format!("{} did not print '{label}'", words[0]))?
-                .parse::<f64>()?
-                / 1e6)
+            let missing = || format!("{} did not print '{label}'", words[0]);
+            Ok(microseconds.with_context(missing)?.parse::<f64>()? / 1e6)
         }
     }
 }
@@ -141,7 +131,8 @@ fn time_scrapes(messages: impl Read) -> Result<f64> {
         .context("the exporter did not start")?;
     let start = Instant::now();
     for _ in 0..SCRAPES {
-        let (mut stream, mut answer) = (TcpStream::connect(&address)?, Vec::new());
+        let mut stream = TcpStream::connect(&address)?;
+        let mut answer = Vec::new();
         stream
             .write_all(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")?;
         stream.read_to_end(&mut answer)?;

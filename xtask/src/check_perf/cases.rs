@@ -55,7 +55,8 @@ pub(super) fn for_machine(machine: &Machine) -> Result<Vec<Case>> {
     };
     let events =
         format!("-e cycles:u,cs -e {{branches,{core}/event=0xc0,name=retired/}}:k,msr/tsc/");
-    let (some_cpus, us) = ("-C 0,1,9,16", std::process::id());
+    let some_cpus = "-C 0,1,9,16";
+    let us = std::process::id();
 
     let mut lines = Vec::new();
     for place in PLACES {
@@ -83,17 +84,10 @@ pub(super) fn for_machine(machine: &Machine) -> Result<Vec<Case>> {
         ["", "--percore-show-thread"]
             .map(|flag| format!("-C 0,1,8,16 -A {flag} -e {core}/event=0x3c,percore=1/")),
     );
-    lines.push(format!(
-        "-a -e {}",
-        (1..=11)
-            .map(|code| format!("{core}/event=0xa8,umask={code}/"))
-            .collect::<Vec<_>>()
-            .join(",")
-    ));
-    lines.push(format!(
-        "-C 0 -e {{{}}}:W",
-        (1..=10).map(|code| format!("r{code:x}b1")).collect::<Vec<_>>().join(",")
-    ));
+    let multiplexed: Vec<_> = (1..=11).map(|n| format!("{core}/event=0xa8,umask={n}/")).collect();
+    lines.push(format!("-a -e {}", multiplexed.join(",")));
+    let too_many: Vec<_> = (1..=10).map(|code| format!("r{code:x}b1")).collect();
+    lines.push(format!("-C 0 -e {{{}}}:W", too_many.join(",")));
     // A task's rows on a hybrid CPU are scaled differently on purpose, so only one core type is compared.
     let on_task = format!("-e {core}/event=0x3c/u,cs,faults:u");
     let targets = [

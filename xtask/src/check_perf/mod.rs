@@ -38,17 +38,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
     let scratch = tempfile::tempdir()?;
     let catalog = scratch.path().join("catalog");
-    ensure!(
-        Command::new(&args.cli)
-            .args(["catalog", "import"])
-            .arg(&args.corpus)
-            .arg("--output")
-            .arg(&catalog)
-            .output()?
-            .status
-            .success(),
-        "the import failed"
-    );
+    crate::import_catalog(&args.cli, &args.corpus, &catalog)?;
     let mut all_agree = true;
     for machine in &args.machines {
         println!("{}", machine.display());
@@ -78,7 +68,8 @@ fn output(program: &Path, arguments: &[&str]) -> Result<String> {
 
 fn compare(perf: &Path, cli: &Path, case: &Case) -> Result<()> {
     let arguments: Vec<_> = case.arguments.split_whitespace().collect();
-    let (theirs, ours) = (output(perf, &arguments)?, output(cli, &arguments)?);
+    let theirs = output(perf, &arguments)?;
+    let ours = output(cli, &arguments)?;
     match case.compare {
         Compare::Lines => rows::same_lines(&theirs, &ours),
         Compare::UnorderedLines => rows::same_lines(&rows::sorted(&theirs), &rows::sorted(&ours)),

@@ -32,22 +32,20 @@ pub(super) fn sorted(text: &str) -> String {
 
 pub(super) fn same_lines(theirs: &str, ours: &str) -> Result<()> {
     for (theirs, ours) in theirs.lines().zip(ours.lines()) {
-        // The noise of the elapsed time is real.
+        // The spread of the elapsed time is measured, not simulated, so it is not compared.
         let timed = |line| {
-            pieces(
-                str::split(line, "  ( +-")
-                    .next()
-                    .filter(|start| start.ends_with("elapsed"))
-                    .unwrap_or(line),
-            )
+            let before_noise = str::split(line, "  ( +-").next();
+            pieces(before_noise.filter(|start| start.ends_with("elapsed")).unwrap_or(line))
         };
-        let (a, b) = (timed(theirs), timed(ours));
+        let a = timed(theirs);
+        let b = timed(ours);
         ensure!(
             a.len() == b.len() && a.iter().zip(&b).all(|(a, b)| agree(a, b)),
             "perf:    {theirs:?}\n    pmu-cli: {ours:?}"
         );
     }
-    let (expected, found) = (theirs.lines().count(), ours.lines().count());
+    let expected = theirs.lines().count();
+    let found = ours.lines().count();
     ensure!(expected == found && found > 0, "perf printed {expected} lines, and pmu-cli {found}");
     Ok(())
 }
@@ -68,7 +66,8 @@ fn metrics(text: &str) -> Result<BTreeMap<String, f64>> {
 }
 
 pub(super) fn same_metrics(theirs: &str, ours: &str) -> Result<()> {
-    let (theirs, ours) = (metrics(theirs)?, metrics(ours)?);
+    let theirs = metrics(theirs)?;
+    let ours = metrics(ours)?;
     ensure!(
         !theirs.is_empty() && theirs.keys().eq(ours.keys()),
         "perf has {theirs:?}, and pmu-cli {ours:?}"

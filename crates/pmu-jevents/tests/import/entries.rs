@@ -139,7 +139,7 @@ fn bundles_keep_their_order_and_claim_models_by_name() {
             m.name(),
             m.pmu(),
             m.parent(),
-            [model("haswell"), model("haswellx"), None].map(|c| m.claims(c)),
+            [model("haswell"), model("haswellx"), None].map(|c| m.applies_to(c)),
         )
     });
     let expected =

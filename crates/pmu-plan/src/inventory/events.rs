@@ -7,14 +7,14 @@ use rustc_hash::FxHashSet;
 
 use super::query::Filter;
 use super::{Category, EventClass, Inventory, Listing, OfferedEvent};
-use crate::error::Fault;
+use crate::error::SpecError;
 use crate::resolve::generic::Generic;
-use crate::resolve::registry::{Definition, Unit};
+use crate::resolve::registry::{Definition, KnownPmu};
 use crate::{Error, EventErrorKind};
 
 /// The name under which a PMU is listed. The number in a core's name is no instance's.
-pub(super) fn folded_name<'a>(unit: &Unit<'a>) -> &'a str {
-    if unit.is_core { unit.name() } else { family(unit.name()) }
+pub(super) fn listed_name<'a>(pmu: &KnownPmu<'a>) -> &'a str {
+    if pmu.is_core { pmu.name() } else { family(pmu.name()) }
 }
 
 /// A definition's terms, as they stand between the slashes.
@@ -76,8 +76,8 @@ fn from_driver<'a>(event: &'a SysfsEvent, pmu: &'a str, on_core: bool) -> Offere
 
 impl Listing<'_> {
     /// The value of a lookup, or `None` if the event cannot be used. Only a damaged catalog is fatal.
-    pub(super) fn usable<T>(&mut self, result: Result<T, Fault>) -> Result<Option<T>, Error> {
-        match result.map_err(|fault| fault.0.0) {
+    pub(super) fn usable<T>(&mut self, result: Result<T, SpecError>) -> Result<Option<T>, Error> {
+        match result.map_err(|error| *error.kind) {
             Ok(value) => Ok(Some(value)),
             Err(EventErrorKind::Catalog(error)) => Err(error.into()),
             Err(EventErrorKind::Machine(error)) => Ok(self.readable(Err(error))),
@@ -95,93 +95,96 @@ impl<'a> Inventory<'_, 'a> {
         if !filter.reaches(Category::Pmu) {
             return Ok(());
         }
-        let sources = &self.planner.sources;
-        let (mut seen_tables, mut seen) = (FxHashSet::default(), FxHashSet::default());
-        for unit in sources.units()?.iter().filter(|unit| filter.allows_pmu(unit.name())) {
-            let Some(pmu) = unit.sysfs else { continue };
-            let folded = folded_name(unit);
-            for (position, table) in sources.tables(unit)?.iter().enumerate() {
+        let registry = &self.planner.registry;
+        let mut seen_tables = FxHashSet::default();
+        let mut seen = FxHashSet::default();
+        for pmu in registry.pmus()?.iter().filter(|pmu| filter.allows_pmu(pmu.name())) {
+            let Some(sysfs) = pmu.sysfs else { continue };
+            let listed = listed_name(pmu);
+            for (position, table) in registry.tables(pmu)?.iter().enumerate() {
                 // The instances of a PMU share tables, whose entries differ only by `Compat`.
-                if seen_tables.contains(&(folded, table.pmu(), position)) {
+                if seen_tables.contains(&(listed, table.pmu(), position)) {
                     continue;
                 }
                 let mut is_same_for_all = true;
                 for name in table.event_names() {
                     let name = name?;
-                    if !seen.insert((folded, name)) {
+                    if !seen.insert((listed, name)) {
                         continue;
                     }
-                    let found = listing.usable(sources.lookup(unit, name))?;
+                    let found = listing.usable(registry.lookup(pmu, name))?;
                     if let Some(definition) = found.filter(|found| found.table.is_some()) {
-                        self.add_named(unit, folded, (name, definition), filter, listing)?;
+                        self.add_named(pmu, listed, (name, definition), filter, listing)?;
                     } else {
-                        seen.remove(&(folded, name));
+                        seen.remove(&(listed, name));
                         is_same_for_all = false;
                     }
                 }
-                seen_tables.extend(is_same_for_all.then_some((folded, table.pmu(), position)));
+                seen_tables.extend(is_same_for_all.then_some((listed, table.pmu(), position)));
             }
-            self.add_driver_events(unit, pmu, &mut seen, filter, listing)?;
+            self.add_driver_events(pmu, sysfs, &mut seen, filter, listing)?;
         }
         Ok(())
     }
 
     fn add_driver_events(
         &self,
-        unit: &Unit<'a>,
-        pmu: &'a Pmu,
+        pmu: &KnownPmu<'a>,
+        sysfs: &'a Pmu,
         seen: &mut FxHashSet<(&'a str, &'a str)>,
         filter: &Filter<'_>,
         listing: &mut Listing<'a>,
     ) -> Result<(), Error> {
-        let shown_as = if filter.query.each_instance { unit.name() } else { folded_name(unit) };
-        for name in listing.readable(pmu.event_names()).into_iter().flatten() {
+        let shown_as = if filter.query.each_instance { pmu.name() } else { listed_name(pmu) };
+        for name in listing.readable(sysfs.event_names()).into_iter().flatten() {
             if seen.insert((shown_as, name))
-                && let Some(definition) = listing.usable(self.planner.sources.lookup(unit, name))?
+                && let Some(definition) = listing.usable(self.planner.registry.lookup(pmu, name))?
                 && definition.table.is_none()
             {
-                self.add_named(unit, shown_as, (name, definition), filter, listing)?;
+                self.add_named(pmu, shown_as, (name, definition), filter, listing)?;
             }
         }
         Ok(())
     }
 
-    /// Adds what `name` means on `unit`, if that can be encoded.
+    /// Adds what `name` means on `pmu`, if that can be encoded.
     fn add_named(
         &self,
-        unit: &Unit<'a>,
-        pmu: &'a str,
+        pmu: &KnownPmu<'a>,
+        shown_as: &'a str,
         (name, definition): (&str, Definition<'a>),
         filter: &Filter<'_>,
         listing: &mut Listing<'a>,
     ) -> Result<(), Error> {
-        let sources = &self.planner.sources;
+        let registry = &self.planner.registry;
         let generic = if name.contains('.') { None } else { Generic::named(name) };
         let mut event = match (definition.table, definition.sysfs) {
-            _ if unit.is_core && matches!(generic, Some(Generic::Core(..))) => return Ok(()),
-            (Some(event), _) => from_table(event, sources.tables(unit)?, pmu, filter)?,
-            (None, Some(event)) => from_driver(event, pmu, unit.is_core && generic.is_none()),
+            _ if pmu.is_core && matches!(generic, Some(Generic::Core(..))) => return Ok(()),
+            (Some(event), _) => from_table(event, registry.tables(pmu)?, shown_as, filter)?,
+            (None, Some(event)) => from_driver(event, shown_as, pmu.is_core && generic.is_none()),
             (None, None) => return Ok(()),
         };
         if event.class == EventClass::Vendor {
             listing.lacks_descriptions |= self.lacks_description(&event);
             if generic.is_some() {
                 // Alone, the name would mean the generic event.
-                event.name = format!("{pmu}/{name}/").into();
+                event.name = format!("{shown_as}/{name}/").into();
             }
         }
         if !filter.takes_event(&event) {
             return Ok(());
         }
-        let encoded = sources.encode(unit, Some((definition, None)), &[]);
-        let needs_value = |fault: &Fault| matches!(fault.0.0, EventErrorKind::MissingParameter(_));
+        let encoded = registry.encode(pmu, Some((definition, None)), &[]);
+        let needs_value =
+            |error: &SpecError| matches!(*error.kind, EventErrorKind::MissingParameter(_));
         if !encoded.as_ref().is_err_and(needs_value) && listing.usable(encoded)?.is_none() {
             return Ok(());
         }
         let of_driver = definition.sysfs.and_then(|event| scale_of(event.scale, &event.unit));
-        (event.scale, event.on_core) = (of_driver.or(event.scale), unit.is_core);
+        event.scale = of_driver.or(event.scale);
+        event.on_core = pmu.is_core;
         if filter.query.encodings {
-            event.encoding = terms_of(definition).map(|terms| format!("{pmu}/{terms}/"));
+            event.encoding = terms_of(definition).map(|terms| format!("{shown_as}/{terms}/"));
         }
         listing.events.push(event);
         Ok(())
@@ -189,7 +192,7 @@ impl<'a> Inventory<'_, 'a> {
 
     /// A packager may have built the descriptions in, and an import leaves a few events without.
     fn lacks_description(&self, event: &OfferedEvent<'_>) -> bool {
-        event.brief.is_none() && self.planner.sources.catalogs.imported().is_none()
+        event.brief.is_none() && self.planner.registry.catalogs.imported().is_none()
     }
 
     pub(super) fn add_model_events(
@@ -206,7 +209,7 @@ impl<'a> Inventory<'_, 'a> {
             let pmu = if table.pmu() == DEFAULT_CORE { "cpu" } else { table.pmu() };
             for entry in table.events() {
                 let entry = entry?;
-                if table.yields_event(entry.name())? {
+                if table.is_event_superseded(entry.name())? {
                     continue;
                 }
                 let mut event = from_table(entry, &of_pmu, pmu, filter)?;

@@ -17,7 +17,7 @@ fn metrics_of<'a>(
 
 impl<'a> Inventory<'_, 'a> {
     fn has_core_pmu(&self) -> Result<bool, Error> {
-        Ok(!self.is_machine() || self.planner.sources.cores()?[0].sysfs.is_some())
+        Ok(!self.is_machine() || self.planner.registry.has_core_pmu()?)
     }
 
     /// The metrics of the vendor's tables that are `outdated`, or of those that are not.
@@ -26,15 +26,17 @@ impl<'a> Inventory<'_, 'a> {
         if !self.is_machine() {
             return metrics_of(self.model_tables()?.into_iter().filter(is_wanted));
         }
-        let (sources, mut tables) = (&self.planner.sources, Vec::new());
-        for core in sources.cores()?.iter().filter(|core| core.sysfs.is_some()) {
-            tables.extend(sources.tables(core)?);
+        let registry = &self.planner.registry;
+        let mut tables = Vec::new();
+        for core in registry.cores()?.iter().filter(|core| core.sysfs.is_some()) {
+            tables.extend(registry.tables(core)?);
         }
-        let present = sources.device_tables()?.iter().filter(|(_, units)| !units.is_empty());
+        let present = registry.device_tables()?.iter().filter(|(_, pmus)| !pmus.is_empty());
         tables.extend(present.map(|(table, _)| table));
         tables.retain(is_wanted);
-        let (mut metrics, units) = (metrics_of(tables)?, sources.units()?);
-        metrics.retain(|metric| units.iter().any(|unit| unit.is_compatible(metric.compat())));
+        let mut metrics = metrics_of(tables)?;
+        let pmus = registry.pmus()?;
+        metrics.retain(|metric| pmus.iter().any(|pmu| pmu.is_compatible(metric.compat())));
         Ok(metrics)
     }
 
@@ -50,9 +52,8 @@ impl<'a> Inventory<'_, 'a> {
         let mut metrics = Vec::new();
         for core in cores {
             let entries = entries_for(bundle, core, || Ok(Some(model)))?.into_iter();
-            metrics.extend(
-                entries.map(|entry| *entry).filter(|entry| entry.groups().next().is_some()),
-            );
+            let shown = entries.filter(|entry| entry.groups().next().is_some());
+            metrics.extend(shown.map(|entry| *entry));
         }
         Ok(metrics)
     }
@@ -60,12 +61,13 @@ impl<'a> Inventory<'_, 'a> {
     /// The metrics in the order in which a name is looked for: the vendor's, the bundles', the
     /// vendor's from an older source, and Linux's.
     fn tiers(&self) -> Result<[Vec<Metric<'a>>; 4], Error> {
-        let (mut bundled, mut common) = (Vec::new(), Vec::new());
+        let mut bundled = Vec::new();
+        let mut common = Vec::new();
         for bundle in Catalog::builtin().bundles() {
             bundled.extend(self.bundle_metrics(bundle?)?);
         }
         if self.has_core_pmu()? {
-            for catalog in self.planner.sources.catalogs.layers() {
+            for catalog in self.planner.registry.catalogs.layers() {
                 let tables = catalog.common()?.into_iter().flat_map(Model::tables);
                 common.extend(metrics_of(tables.collect::<Result<Vec<_>, _>>()?)?);
             }
@@ -74,7 +76,7 @@ impl<'a> Inventory<'_, 'a> {
     }
 
     fn group_description(&self, group: &str) -> Result<Option<&'a str>, Error> {
-        let mut layers = self.planner.sources.catalogs.layers();
+        let mut layers = self.planner.registry.catalogs.layers();
         Ok(layers.find_map(|catalog| catalog.group_description(group).transpose()).transpose()?)
     }
 
@@ -86,11 +88,12 @@ impl<'a> Inventory<'_, 'a> {
         if !filter.reaches(Category::Metric) {
             return Ok(());
         }
-        let (tiers, sources) = (self.tiers()?, &self.planner.sources);
+        let tiers = self.tiers()?;
+        let registry = &self.planner.registry;
         listing.lacks_descriptions |=
-            tiers[0].is_empty() && sources.catalogs.imported().is_none() && self.has_core_pmu()?;
-        let on_a_core =
-            self.is_machine() && sources.cores()?.iter().any(|core| filter.allows_pmu(core.name()));
+            tiers[0].is_empty() && registry.catalogs.imported().is_none() && self.has_core_pmu()?;
+        let on_a_core = self.is_machine()
+            && registry.cores()?.iter().any(|core| filter.allows_pmu(core.name()));
         let is_allowed = |metric: &&Metric<'_>| {
             filter.allows_pmu(metric.pmu()) || on_a_core && metric.pmu() == DEFAULT_CORE
         };
@@ -147,13 +150,13 @@ impl<'a> Inventory<'_, 'a> {
         let available =
             if self.is_machine() { self.planner.available_bundles()? } else { Vec::new() };
         for name in bundle_names(self.planner)? {
-            let texts = own.and_then(|own| Some((own.description(name)?, own.texts(name)?.1)));
-            let (is_own, builtin) =
-                (texts.is_some(), builtin.iter().find(|bundle| bundle.name() == name));
-            let (description, members) = match (texts, builtin) {
-                (Some((description, texts)), _) => {
-                    let events = self.planner.own_events(name).iter().map(String::as_str);
-                    (description, distinct(events.chain(texts.iter().map(|text| text.name))))
+            let defs = own.and_then(|own| Some((own.description(name)?, own.definitions(name)?.1)));
+            let is_own = defs.is_some();
+            let builtin = builtin.iter().find(|bundle| bundle.name() == name);
+            let (description, members) = match (defs, builtin) {
+                (Some((description, defs)), _) => {
+                    let events = self.planner.user_bundle_events(name).iter().map(String::as_str);
+                    (description, distinct(events.chain(defs.iter().map(|def| def.name))))
                 }
                 (None, Some(&bundle)) => (
                     bundle.description(),
@@ -167,13 +170,8 @@ impl<'a> Inventory<'_, 'a> {
                 !members.is_empty()
             };
             let members = members.into_iter().map(str::to_owned).collect();
-            listing.bundles.push(OfferedBundle {
-                name,
-                description,
-                is_own,
-                is_available,
-                members,
-            });
+            let bundle = OfferedBundle { name, description, is_own, is_available, members };
+            listing.bundles.push(bundle);
         }
         Ok(())
     }

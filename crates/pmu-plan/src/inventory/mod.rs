@@ -44,9 +44,9 @@ impl<'a> Planner<'a> {
 
     /// What the tables hold for `cpu`: a model such as `neoverse-n1`, or an id as in `PERF_CPUID`.
     pub fn inventory_of(&self, cpu: &str) -> Result<Inventory<'_, 'a>, Error> {
-        let mut models = self.sources.catalogs.models_named(cpu)?;
+        let mut models = self.registry.catalogs.models_named(cpu)?;
         if models.is_empty() {
-            models = self.sources.catalogs.models_for(cpu)?;
+            models = self.registry.catalogs.models_for(cpu)?;
         }
         if !models.is_empty() {
             return Ok(Inventory { planner: self, models });
@@ -57,8 +57,8 @@ impl<'a> Planner<'a> {
     }
 
     /// The names that [`inventory_of`](Self::inventory_of) takes, sorted.
-    pub fn model_names(&self) -> Result<Vec<&'a str>, Error> {
-        let models = self.sources.catalogs.layers().flat_map(Catalog::models);
+    fn model_names(&self) -> Result<Vec<&'a str>, Error> {
+        let models = self.registry.catalogs.layers().flat_map(Catalog::models);
         let mut names =
             models.map(|model| model.map(Model::name)).collect::<Result<Vec<_>, _>>()?;
         names.sort_unstable();
@@ -71,7 +71,8 @@ impl<'a> Inventory<'_, 'a> {
     /// What `query` selects. Only the files that it needs are read.
     pub fn list(&self, query: &Query) -> Result<Listing<'a>, Error> {
         let globs = query.globs();
-        let (filter, mut listing) = (Filter::new(query, &globs), Listing::default());
+        let filter = Filter::new(query, &globs);
+        let mut listing = Listing::default();
         if self.is_machine() {
             self.add_standard(&filter, &mut listing)?;
             self.add_tracepoints(&filter, &mut listing);

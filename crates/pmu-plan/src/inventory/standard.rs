@@ -8,7 +8,7 @@ use super::events::terms_of;
 use super::query::Filter;
 use super::{Category, EventClass, Inventory, Listing, OfferedEvent};
 use crate::resolve::generic::{self, Generic, HARDWARE, Named, SOFTWARE, TOOLS};
-use crate::resolve::registry::Unit;
+use crate::resolve::registry::KnownPmu;
 use crate::{Attr, Error, Request, Source};
 
 /// By the lowest byte of a cache event's config.
@@ -66,7 +66,7 @@ impl<'a> Inventory<'_, 'a> {
             self.add_software(filter, listing);
         }
         if filter.reaches(Category::Hardware) || filter.reaches(Category::Cache) {
-            for core in self.planner.sources.cores()? {
+            for core in self.planner.registry.cores()? {
                 if core.sysfs.is_some() && filter.allows_pmu(core.name()) {
                     self.add_generic(core, filter, listing)?;
                 }
@@ -110,11 +110,12 @@ impl<'a> Inventory<'_, 'a> {
 
     fn add_generic(
         &self,
-        core: &Unit<'a>,
+        core: &KnownPmu<'a>,
         filter: &Filter<'_>,
         listing: &mut Listing<'a>,
     ) -> Result<(), Error> {
-        let (sources, pmu) = (&self.planner.sources, core.name());
+        let registry = &self.planner.registry;
+        let pmu = core.name();
         let hardware =
             HARDWARE.iter().flat_map(spellings).map(|(name, text)| (name.into(), Some(text)));
         let caches =
@@ -144,11 +145,11 @@ impl<'a> Inventory<'_, 'a> {
             {
                 continue;
             }
-            let Some(definition) = listing.usable(sources.lookup(core, &event.name))? else {
+            let Some(definition) = listing.usable(registry.lookup(core, &event.name))? else {
                 continue;
             };
             let encoded =
-                listing.usable(sources.encode(core, Some((definition, Some(generic))), &[]))?;
+                listing.usable(registry.encode(core, Some((definition, Some(generic))), &[]))?;
             let is_refused = |attr| {
                 !definition.exists() && self.planner.probe.is_some_and(|probe| probe.lacks(attr))
             };
@@ -202,7 +203,7 @@ impl<'a> Inventory<'_, 'a> {
 }
 
 /// A driver that has `cpu-cycles` in sysfs has every generic hardware event there that it can count.
-fn driver_omits(core: &Unit<'_>, config: u64) -> bool {
-    let has = |name: &&str| core.sysfs.is_some_and(|pmu| !matches!(pmu.event(name), Ok(None)));
+fn driver_omits(core: &KnownPmu<'_>, config: u64) -> bool {
+    let has = |name: &&str| core.sysfs.is_some_and(|sysfs| !matches!(sysfs.event(name), Ok(None)));
     has(&"cpu-cycles") && !HARDWARE[config as usize].0.iter().any(has)
 }

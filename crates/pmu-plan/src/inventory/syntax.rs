@@ -1,6 +1,6 @@
 //! The ways to write an event that has no name.
 
-use super::events::folded_name;
+use super::events::listed_name;
 use super::query::Filter;
 use super::{Category, Inventory, Listing, RawSyntax};
 use crate::Error;
@@ -14,19 +14,18 @@ impl<'a> Inventory<'_, 'a> {
         if !filter.takes_all(Category::Syntax) {
             return Ok(());
         }
-        let units = self.planner.sources.units()?;
-        let allowed = units.iter().filter(|unit| filter.allows_pmu(unit.name()));
-        let mut units: Vec<_> = allowed.filter_map(|unit| Some((unit, unit.sysfs?))).collect();
-        units.dedup_by_key(|(unit, _)| folded_name(unit));
-        listing
-            .syntax
-            .extend(units.iter().any(|(unit, _)| unit.is_core).then_some(RawSyntax::Code));
-        for (unit, pmu) in units {
-            let names = listing.readable(pmu.format_names()).into_iter().flatten();
-            let term = |name| Some((name, listing.readable(pmu.format(name))??.max()));
+        let pmus = self.planner.registry.pmus()?;
+        let allowed = pmus.iter().filter(|pmu| filter.allows_pmu(pmu.name()));
+        let mut pmus: Vec<_> = allowed.filter_map(|pmu| Some((pmu, pmu.sysfs?))).collect();
+        pmus.dedup_by_key(|(pmu, _)| listed_name(pmu));
+        let has_core = pmus.iter().any(|(pmu, _)| pmu.is_core);
+        listing.syntax.extend(has_core.then_some(RawSyntax::Code));
+        for (pmu, sysfs) in pmus {
+            let names = listing.readable(sysfs.format_names()).into_iter().flatten();
+            let term = |name| Some((name, listing.readable(sysfs.format(name))??.max()));
             let terms: Vec<_> = names.filter_map(term).collect();
             if !terms.is_empty() {
-                listing.syntax.push(RawSyntax::Terms { pmu: folded_name(unit), terms });
+                listing.syntax.push(RawSyntax::Terms { pmu: listed_name(pmu), terms });
             }
         }
         listing.syntax.extend(filter.allows_pmu("breakpoint").then_some(RawSyntax::Breakpoint));

@@ -1,4 +1,4 @@
-//! Compiles wanted metrics, and finds the events that their inputs name.
+//! Compiles selected metrics, and finds the events that their inputs name.
 
 use std::sync::Arc;
 
@@ -8,42 +8,45 @@ use pmu_format::Modifiers;
 use pmu_sysfs::{CpuSet, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::definition::{Answers, Chapter, Role, Text, Wanted};
+use super::definition::{FormulaEnv, MetricDef, MetricSet, Role, SelectedMetric};
 use crate::plan::Series;
 use crate::resolve::Resolver;
 use crate::resolve::generic::Generic;
-use crate::{Attr, Error, EventErrorKind, Plan, PmuInfo, Unavailable};
+use crate::{Attr, Error, Event, EventErrorKind, Plan, PmuInfo, Unavailable};
 
 /// Far more than any machine has chips, or cores on a chip.
 const MAX_INSTANCES: u32 = 4096;
 
-/// A position in a [`Pool`].
+/// A position in a [`SeriesPool`].
 pub(super) type SeriesId = usize;
 
 /// What makes two series count the same thing, however they are spelled.
 #[derive(PartialEq, Eq, Hash)]
-enum Identity {
+enum SeriesKey {
     Counters(Vec<(*const PmuInfo, Attr, Option<CpuSet>)>),
     Other(String),
 }
 
 /// The distinct series that metrics need.
 #[derive(Default)]
-pub(super) struct Pool {
+pub(super) struct SeriesPool {
     pub(super) series: Vec<Series>,
-    positions: FxHashMap<Identity, SeriesId>,
+    positions: FxHashMap<SeriesKey, SeriesId>,
 }
 
-impl Pool {
+impl SeriesPool {
+    /// The event that stands for all of a series, whose others are on more instances of its PMU.
+    pub(super) fn first_event(&self, id: SeriesId) -> &Event {
+        &self.series[id].events[0]
+    }
+
     pub(super) fn intern(&mut self, series: Series) -> SeriesId {
-        let counters = series
-            .events
-            .iter()
-            .map(|event| Some((Arc::as_ptr(&event.pmu), *event.attr()?, event.cpus.clone())));
-        let identity = counters
-            .collect::<Option<_>>()
-            .map_or_else(|| Identity::Other(series.name.clone()), Identity::Counters);
-        *self.positions.entry(identity).or_insert_with(|| {
+        let counter =
+            |event: &Event| Some((Arc::as_ptr(&event.pmu), *event.attr()?, event.cpus.clone()));
+        let counters: Option<_> = series.events.iter().map(counter).collect();
+        let key =
+            counters.map_or_else(|| SeriesKey::Other(series.name.clone()), SeriesKey::Counters);
+        *self.positions.entry(key).or_insert_with(|| {
             self.series.push(series);
             self.series.len() - 1
         })
@@ -63,10 +66,11 @@ impl BoundFormula {
     }
 }
 
+/// A compiled metric whose inputs are series of the pool.
 #[derive(Clone)]
-pub(super) struct Bound<'s> {
+pub(super) struct BoundMetric<'s> {
     pub(super) name: String,
-    pub(super) text: Text<'s>,
+    pub(super) def: MetricDef<'s>,
     pub(super) role: Role<'s>,
     pub(super) grouped: bool,
     pub(super) in_tree: bool,
@@ -77,10 +81,10 @@ pub(super) struct Bound<'s> {
 
 pub(super) struct Binder<'s, 'a> {
     resolver: Resolver<'s, 'a>,
-    pub(super) pool: Pool,
+    pub(super) pool: SeriesPool,
     /// Whether a formula was folded for the request's scope, and would be wrong for another.
     pub(super) depends_on_scope: bool,
-    /// For the chapter at hand.
+    /// The series of each input that the current set has named.
     resolved: FxHashMap<Modifiers, FxHashMap<String, Vec<SeriesId>>>,
     lacking: FxHashMap<SeriesId, bool>,
     /// The events resolved and the terms bound so far, which the plan's limits apply to.
@@ -95,31 +99,30 @@ impl<'s, 'a> Binder<'s, 'a> {
         Self { resolver, depends_on_scope: false, pool, resolved, lacking, events, terms }
     }
 
-    pub(super) fn bind(&mut self, chapters: Vec<Chapter<'s, 'a>>) -> Result<Vec<Bound<'s>>, Error> {
-        let (mut all, mut seen) = (Vec::new(), FxHashSet::default());
+    pub(super) fn bind(
+        &mut self,
+        sets: Vec<MetricSet<'s, 'a>>,
+    ) -> Result<Vec<BoundMetric<'s>>, Error> {
+        let mut all = Vec::new();
+        let mut seen = FxHashSet::default();
         let whole_machine = self.resolver;
-        for chapter in chapters.iter().filter(|chapter| !chapter.wanted.is_empty()) {
-            self.resolver.core = chapter.core.or(whole_machine.core);
+        for set in sets.iter().filter(|set| !set.selected.is_empty()) {
+            self.resolver.core = set.core.or(whole_machine.core);
             self.resolved.clear();
-            let mut answers = Answers {
-                resolver: self.resolver,
-                book: &chapter.book,
-                damage: None,
-                literals: Vec::new(),
-            };
+            let mut env = FormulaEnv::new(self.resolver, &set.namespace);
             let mut compiler = Compiler::new();
-            let in_tree = chapter.book.own.iter().any(|text| text.parent.is_some());
-            for wanted in &chapter.wanted {
-                for index in 0..self.instances(wanted.text.aggregation) {
-                    let metric = self.bind_one(&mut compiler, &mut answers, wanted, index);
-                    answers.damage.take().map_or(Ok(()), Err)?;
+            let in_tree = set.namespace.own.iter().any(|def| def.parent.is_some());
+            for selected in &set.selected {
+                for index in 0..self.instances(selected.def.aggregation) {
+                    let metric = self.bind_one(&mut compiler, &mut env, selected, index);
+                    env.catalog_error.take().map_or(Ok(()), Err)?;
                     let Some(metric) = metric? else { break };
                     let is_last = !metric.formula.program.uses_runtime_value();
                     // A metric that takes nothing from a core is the same for every core type.
                     let bundle =
                         metric.role.bundle().filter(|_| whole_machine.request.metrics.is_empty());
                     if seen.insert((metric.name.clone(), bundle, metric.formula.inputs.clone())) {
-                        all.extend(self.by_instance(Bound { in_tree, ..metric }));
+                        all.extend(self.by_instance(BoundMetric { in_tree, ..metric }));
                     }
                     if is_last {
                         break;
@@ -127,72 +130,75 @@ impl<'s, 'a> Binder<'s, 'a> {
                 }
             }
             // Built-in formulas use `#target_cpu` only to choose between two clocks that count alike.
-            let is_builtin = chapter.book.tables.is_empty()
-                && chapter
-                    .wanted
-                    .iter()
-                    .all(|wanted| !matches!(wanted.role, Role::Written | Role::Own(_)));
-            self.depends_on_scope |= answers.literals.contains(&Literal::CoreWide)
-                || answers.literals.contains(&Literal::TargetCpu) && !is_builtin;
+            let is_builtin = set.namespace.tables.is_empty()
+                && !set.selected.iter().any(|metric| metric.role.is_user_written());
+            self.depends_on_scope |= env.literals.contains(&Literal::CoreWide)
+                || env.literals.contains(&Literal::TargetCpu) && !is_builtin;
         }
         self.resolver = whole_machine;
         self.settle_lacking(all)
     }
 
-    /// How many values `?` takes.
+    /// How many values a formula's `?` takes: POWER's metrics are repeated for each chip or core.
     fn instances(&self, aggregation: Option<Aggregation>) -> u32 {
         let file = match aggregation {
             None => return 1,
             Some(Aggregation::PerChip) => "devices/hv_24x7/interface/sockets",
             Some(Aggregation::PerCore) => "devices/hv_24x7/interface/coresperchip",
         };
-        let count = self.resolver.sources.machine.attribute(file).ok().flatten();
+        let count = self.resolver.registry.machine.attribute(file).ok().flatten();
         count.and_then(|count| count.parse().ok()).unwrap_or(1).clamp(1, MAX_INSTANCES)
     }
 
     fn bind_one(
         &mut self,
         compiler: &mut Compiler,
-        answers: &mut Answers<'_, 's, 'a>,
-        &Wanted { text, role, modifiers, grouped }: &Wanted<'s>,
+        env: &mut FormulaEnv<'_, 's, 'a>,
+        &SelectedMetric { def, role, modifiers, grouped }: &SelectedMetric<'s>,
         index: u32,
-    ) -> Result<Option<Bound<'s>>, Error> {
+    ) -> Result<Option<BoundMetric<'s>>, Error> {
         let failed = |formula: &str, cause| Error::Formula {
-            name: text.name.to_owned(),
+            name: def.name.to_owned(),
             formula: formula.to_owned(),
             cause: Box::new(cause),
         };
-        let program = match compiler.compile(answers, &self.resolver.adapted(text.formula), index) {
+        let program = match compiler.compile(env, &self.resolver.adapted(def.formula), index) {
             Err(CompileError::UnavailableLiteral(_)) if role.is_optional() => return Ok(None),
             // The constant becomes an input without a value, so that the metric can say why it has none.
             Err(CompileError::UnavailableLiteral(literal)) => {
-                compiler.compile(answers, literal.name(), index)
+                compiler.compile(env, literal.name(), index)
             }
             compiled => compiled,
         };
         let formula =
-            self.bind_program(program.map_err(|cause| failed(text.formula, cause))?, modifiers)?;
-        let threshold = match text
-            .threshold
-            .map(|threshold| (threshold, compiler.compile(answers, threshold, index)))
-        {
+            self.bind_program(program.map_err(|cause| failed(def.formula, cause))?, modifiers)?;
+        let compiled = def.threshold.map(|text| (text, compiler.compile(env, text, index)));
+        let threshold = match compiled {
             None | Some((_, Err(CompileError::UnavailableLiteral(_)))) => None,
             Some((threshold, compiled)) => Some(
                 self.bind_program(compiled.map_err(|cause| failed(threshold, cause))?, modifiers)?,
             ),
         };
-        let mut name = text.name.to_owned();
+        let mut name = def.name.to_owned();
         if formula.program.uses_runtime_value() {
             name = format!("{name}_{index}");
         }
         if !modifiers.is_empty() {
             name = format!("{name}:{modifiers}");
         }
-        let first_event = |id: SeriesId| &self.pool.series[id].events[0];
-        let on_core_type =
-            formula.series().map(first_event).find(|event| self.resolver.is_hybrid(event));
-        let core_type = on_core_type.map(|event| event.pmu.clone());
-        Ok(Some(Bound { name, text, role, grouped, in_tree: false, formula, threshold, core_type }))
+        let is_hybrid = |&id: &SeriesId| self.resolver.is_hybrid(self.pool.first_event(id));
+        let core_type =
+            formula.series().find(is_hybrid).map(|id| self.pool.first_event(id).pmu.clone());
+        Ok(Some(BoundMetric {
+            name,
+            def,
+            role,
+            grouped,
+            in_tree: false,
+            formula,
+            threshold,
+            core_type,
+        }))
     }
 
     fn bind_program(
@@ -216,9 +222,8 @@ impl<'s, 'a> Binder<'s, 'a> {
         }
         let series = match self.resolver.input_series(event, modifiers) {
             Err(Error::Event(error)) if !matches!(error.kind, EventErrorKind::Machine(_)) => {
-                let has_no_pmu = self.resolver.sources.cores()?[0].sysfs.is_none();
-                let cause =
-                    if has_no_pmu { Unavailable::NoCorePmu } else { Unavailable::NoSuchEvent };
+                let has_pmu = self.resolver.registry.has_core_pmu()?;
+                let cause = if has_pmu { Unavailable::NoSuchEvent } else { Unavailable::NoCorePmu };
                 vec![Series::single(event, self.resolver.constant(None, cause))]
             }
             // Nobody named these events, so one odd file costs only the metrics that need it.
@@ -234,16 +239,14 @@ impl<'s, 'a> Binder<'s, 'a> {
         Ok(ids)
     }
 
-    /// When instances have their own rows and all inputs have the same ones, a metric for each.
-    fn by_instance(&self, metric: Bound<'s>) -> Vec<Bound<'s>> {
+    /// One copy of `metric` for each instance of an uncore PMU, if the instances have rows of their
+    /// own and every input is counted on the same ones. Otherwise just `metric`.
+    fn by_instance(&self, metric: BoundMetric<'s>) -> Vec<BoundMetric<'s>> {
         let pmus = |ids: &[SeriesId]| -> Vec<_> {
-            ids.iter().map(|&id| &self.pool.series[id].events[0].pmu).collect()
+            ids.iter().map(|&id| &self.pool.first_event(id).pmu).collect()
         };
-        let mut counted = metric
-            .formula
-            .inputs
-            .iter()
-            .filter(|ids| self.pool.series[ids[0]].events[0].attr().is_some());
+        let inputs = metric.formula.inputs.iter();
+        let mut counted = inputs.filter(|ids| self.pool.first_event(ids[0]).attr().is_some());
         let Some(first) = counted.next().filter(|ids| ids.len() > 1).map(|ids| pmus(ids)) else {
             return vec![metric];
         };
@@ -253,10 +256,10 @@ impl<'s, 'a> Binder<'s, 'a> {
         let only = |instance: usize| {
             let mut copy = metric.clone();
             let formulas = std::iter::once(&mut copy.formula).chain(&mut copy.threshold);
-            let inputs = formulas
-                .flat_map(|formula| &mut formula.inputs)
-                .filter(|ids| ids.len() == first.len());
-            inputs.for_each(|ids| *ids = vec![ids[instance]]);
+            let inputs = formulas.flat_map(|formula| &mut formula.inputs);
+            inputs
+                .filter(|ids| ids.len() == first.len())
+                .for_each(|ids| *ids = vec![ids[instance]]);
             copy
         };
         (0..first.len()).map(only).collect()
@@ -270,8 +273,7 @@ impl<'s, 'a> Binder<'s, 'a> {
             // An unreadable event keeps its row, which says so.
             return series.unavailable().is_some_and(|why| why != Unavailable::Unreadable);
         };
-        let has_no_pmu =
-            || self.resolver.sources.cores().is_ok_and(|cores| cores[0].sysfs.is_none());
+        let has_no_pmu = || self.resolver.registry.has_core_pmu() == Ok(false);
         match event.generic {
             // Its row is how the default view says that there is no PMU.
             Some(Generic::CYCLES) if matches!(role, Role::Default(_)) => false,
@@ -285,7 +287,10 @@ impl<'s, 'a> Binder<'s, 'a> {
     }
 
     /// Deals with the metrics whose events the machine lacks, each as its role says.
-    fn settle_lacking(&mut self, metrics: Vec<Bound<'s>>) -> Result<Vec<Bound<'s>>, Error> {
+    fn settle_lacking(
+        &mut self,
+        metrics: Vec<BoundMetric<'s>>,
+    ) -> Result<Vec<BoundMetric<'s>>, Error> {
         let lacking: Vec<_> = metrics
             .iter()
             .map(|metric| metric.formula.series().find(|&id| self.lacks(id, metric.role)))
@@ -299,19 +304,17 @@ impl<'s, 'a> Binder<'s, 'a> {
                 if metric.role.is_optional() || works_somewhere.contains(&metric.name) {
                     continue;
                 }
-                if matches!(metric.role, Role::Written | Role::Own(_)) {
+                if metric.role.is_user_written() {
                     let written = &self.pool.series[lacking].spec;
-                    if let Some(name) = dashed_name(metric.text.formula, written, |name| {
-                        self.resolver.input_series(name, Modifiers::default()).is_ok()
-                    }) {
-                        return Err(Error::UnescapedDash {
-                            metric: metric.name,
-                            event: name.to_owned(),
-                        });
+                    let is_event =
+                        |name: &str| self.resolver.input_series(name, Modifiers::default()).is_ok();
+                    if let Some(name) = dashed_name(metric.def.formula, written, is_event) {
+                        let event = name.to_owned();
+                        return Err(Error::UnescapedDash { metric: metric.name, event });
                     }
-                    // Again as if typed, for the error with its suggestions.
+                    // Resolving it as an `-e` event fails with suggestions for the name.
                     Resolver { for_metric: false, ..self.resolver }
-                        .input_series(&self.pool.series[lacking].spec, Modifiers::default())?;
+                        .input_series(written, Modifiers::default())?;
                 }
                 // Counting its other inputs would only take counters from metrics that can work.
                 metric.formula.inputs.iter_mut().for_each(|ids| ids.retain(|&id| id == lacking));

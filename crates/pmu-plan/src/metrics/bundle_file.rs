@@ -7,7 +7,7 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use super::definition::Text;
+use super::definition::MetricDef;
 use crate::Error;
 
 const VERSION: u32 = 1;
@@ -29,12 +29,12 @@ struct Bundle {
     #[serde(default)]
     events: Vec<String>,
     #[serde(default)]
-    metrics: Vec<Column>,
+    metrics: Vec<Metric>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Column {
+struct Metric {
     name: String,
     formula: String,
     threshold: Option<String>,
@@ -66,11 +66,8 @@ impl UserBundles {
     /// `pmu-cli/bundles.toml` under `$XDG_CONFIG_HOME`, or else under `~/.config`.
     pub fn default_path() -> Option<PathBuf> {
         let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        Some(
-            folder("XDG_CONFIG_HOME")
-                .or_else(|| Some(folder("HOME")?.join(".config")))?
-                .join("pmu-cli/bundles.toml"),
-        )
+        let config = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
+        Some(config.join("pmu-cli/bundles.toml"))
     }
 
     /// Reads a file of at most 1 MiB.
@@ -124,15 +121,15 @@ impl UserBundles {
     }
 
     /// A bundle's name and metrics.
-    pub(crate) fn texts(&self, name: &str) -> Option<(&str, Vec<Text<'_>>)> {
+    pub(crate) fn definitions(&self, name: &str) -> Option<(&str, Vec<MetricDef<'_>>)> {
         let (name, bundle) = self.0.get_key_value(&name.to_lowercase())?;
-        let metrics = bundle.metrics.iter().map(|column| Text {
-            name: &column.name,
-            formula: &column.formula,
-            threshold: column.threshold.as_deref(),
-            scale: column.scale.or(column.unit.as_ref().map(|_| 1.0)),
-            unit: column.unit.as_deref().unwrap_or_default(),
-            ..Text::default()
+        let metrics = bundle.metrics.iter().map(|metric| MetricDef {
+            name: &metric.name,
+            formula: &metric.formula,
+            threshold: metric.threshold.as_deref(),
+            scale: metric.scale.or(metric.unit.as_ref().map(|_| 1.0)),
+            unit: metric.unit.as_deref().unwrap_or_default(),
+            ..MetricDef::default()
         });
         Some((name, metrics.collect()))
     }
@@ -148,7 +145,7 @@ impl Bundle {
                 .map_err(|error| format!("{error}\n{}", error.span.underline(event)))?;
         }
         let mut names = rustc_hash::FxHashSet::default();
-        for Column { name, formula, threshold, scale, .. } in &self.metrics {
+        for Metric { name, formula, threshold, scale, .. } in &self.metrics {
             if name.is_empty() || !names.insert(name) {
                 return Err(format!("each metric needs a name of its own, and '{name}' is not"));
             }

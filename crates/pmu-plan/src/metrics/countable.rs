@@ -12,20 +12,21 @@ impl<'a> Planner<'a> {
     /// The entries that planning `bundle` would keep, once for each type of core.
     pub(crate) fn countable(&self, bundle: Bundle<'a>) -> Result<Vec<Metric<'a>>, Error> {
         let request = Request::default();
-        let (resolver, cores) = (self.resolver(&request), self.sources.cores()?);
+        let resolver = self.resolver(&request);
+        let cores = self.registry.cores()?;
         let mut countable = Vec::new();
         for core in cores {
             let mut selection = Selection::new(self, resolver);
             let role = (Role::Bundle(bundle.name()), Modifiers::default());
-            selection.want_entries(bundle, &[core], role, |_| true)?;
-            let bound = match Binder::new(resolver).bind(selection.chapters) {
-                Err(Error::Catalog(damage)) => return Err(damage.into()),
+            selection.select_entries(bundle, &[core], role, |_| true)?;
+            let bound = match Binder::new(resolver).bind(selection.sets) {
+                Err(Error::Catalog(error)) => return Err(error.into()),
                 bound => bound.unwrap_or_default(),
             };
-            let model = || self.sources.model(Catalog::builtin(), Some(core));
+            let model = || self.registry.model(Catalog::builtin(), Some(core));
             let entries = entries_for(bundle, core.name(), model)?.into_iter().map(|entry| *entry);
             countable.extend(
-                entries.filter(|entry| bound.iter().any(|kept| kept.text.name == entry.name())),
+                entries.filter(|entry| bound.iter().any(|kept| kept.def.name == entry.name())),
             );
         }
         Ok(countable)

@@ -8,12 +8,12 @@ use pmu_format::Modifiers;
 
 use super::errata::corrected;
 use crate::resolve::Resolver;
-use crate::resolve::registry::Unit;
+use crate::resolve::registry::KnownPmu;
 use crate::{Error, Formula, Metric, Placement, RowId};
 
 /// A metric as it is written.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Text<'a> {
+pub(crate) struct MetricDef<'a> {
     pub(crate) name: &'a str,
     pub(crate) formula: &'a str,
     pub(crate) threshold: Option<&'a str>,
@@ -23,8 +23,8 @@ pub(crate) struct Text<'a> {
     pub(crate) aggregation: Option<Aggregation>,
 }
 
-impl Text<'_> {
-    /// The metric of a plan, as far as the text decides it.
+impl MetricDef<'_> {
+    /// The metric of a plan, as far as the definition decides it.
     pub(crate) fn to_metric(self, formula: Formula, row: RowId, placement: Placement) -> Metric {
         Metric {
             name: self.name.to_owned(),
@@ -42,7 +42,7 @@ impl Text<'_> {
     }
 }
 
-impl<'a> From<&pmu_events::Metric<'a>> for Text<'a> {
+impl<'a> From<&pmu_events::Metric<'a>> for MetricDef<'a> {
     fn from(metric: &pmu_events::Metric<'a>) -> Self {
         Self {
             name: metric.name(),
@@ -56,18 +56,18 @@ impl<'a> From<&pmu_events::Metric<'a>> for Text<'a> {
     }
 }
 
-/// Why a metric is wanted, which decides what happens if the machine lacks its events.
+/// Why a metric is selected, which decides what happens if the machine lacks its events.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role<'a> {
-    /// By name or group. It stays, without a value.
+    /// Asked for by name or group. If its events are lacking, it is shown without a value.
     Named,
-    /// The caller wrote it, so an unknown event is an error.
-    Written,
+    /// Given as `NAME = FORMULA`. The user wrote it, so an unknown event is an error.
+    Expression,
     /// The same, as part of a bundle of the user's own.
-    Own(&'a str),
-    /// As part of a built-in bundle. It is left out.
+    UserBundle(&'a str),
+    /// Part of a built-in bundle. If its events are lacking, it is left out.
     Bundle(&'a str),
-    /// By default, beside a count or under a heading. It is left out.
+    /// Part of the default view, under this heading or else beside a count. It is left out too.
     Default(Option<&'a str>),
 }
 
@@ -76,17 +76,23 @@ impl<'a> Role<'a> {
         matches!(self, Self::Bundle(_) | Self::Default(_))
     }
 
+    /// Whether the user wrote the formula.
+    pub(crate) fn is_user_written(self) -> bool {
+        matches!(self, Self::Expression | Self::UserBundle(_))
+    }
+
     pub(crate) fn bundle(self) -> Option<&'a str> {
         match self {
-            Self::Bundle(name) | Self::Own(name) => Some(name),
+            Self::Bundle(name) | Self::UserBundle(name) => Some(name),
             _ => None,
         }
     }
 }
 
+/// A metric that the request asks for, not yet compiled.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Wanted<'a> {
-    pub(crate) text: Text<'a>,
+pub(crate) struct SelectedMetric<'a> {
+    pub(crate) def: MetricDef<'a>,
     pub(crate) role: Role<'a>,
     /// Added to each of its events.
     pub(crate) modifiers: Modifiers,
@@ -96,16 +102,16 @@ pub(crate) struct Wanted<'a> {
 
 /// The metrics that a formula may refer to.
 #[derive(Default)]
-pub(crate) struct Book<'s, 'a> {
-    pub(crate) own: Vec<Text<'s>>,
+pub(crate) struct Namespace<'s, 'a> {
+    pub(crate) own: Vec<MetricDef<'s>>,
     pub(crate) tables: Vec<PmuTable<'a>>,
 }
 
-/// The wanted metrics of one book, for one core type or for the machine.
-pub(crate) struct Chapter<'s, 'a> {
-    pub(crate) book: Book<'s, 'a>,
-    pub(crate) core: Option<&'s Unit<'a>>,
-    pub(crate) wanted: Vec<Wanted<'s>>,
+/// The selected metrics of one namespace, for one core type or for the machine.
+pub(crate) struct MetricSet<'s, 'a> {
+    pub(crate) namespace: Namespace<'s, 'a>,
+    pub(crate) core: Option<&'s KnownPmu<'a>>,
+    pub(crate) selected: Vec<SelectedMetric<'s>>,
 }
 
 /// The entries of a bundle that are for one core: of each name, the first that claims it.
@@ -126,23 +132,29 @@ pub(crate) fn entries_for<'a>(
             if known_model.is_none() && entry.models().next().is_some() {
                 known_model = Some(model()?);
             }
-            entries.extend(entry.claims(known_model.flatten()).then_some(entry));
+            entries.extend(entry.applies_to(known_model.flatten()).then_some(entry));
         }
     }
     Ok(entries)
 }
 
-/// Answers the compiler's questions for one book.
-pub(crate) struct Answers<'e, 's, 'a> {
+/// Answers the formula compiler's questions about the machine and one namespace.
+pub(crate) struct FormulaEnv<'e, 's, 'a> {
     pub(crate) resolver: Resolver<'s, 'a>,
-    pub(crate) book: &'e Book<'s, 'a>,
-    /// Damage that was met, which the trait has no way to report.
-    pub(crate) damage: Option<CatalogError>,
+    pub(crate) namespace: &'e Namespace<'s, 'a>,
+    /// An error from reading the catalog, kept here because [`Environment`] cannot return one.
+    pub(crate) catalog_error: Option<CatalogError>,
     /// The constants that formulas have asked for.
     pub(crate) literals: Vec<Literal>,
 }
 
-impl Environment for Answers<'_, '_, '_> {
+impl<'e, 's, 'a> FormulaEnv<'e, 's, 'a> {
+    pub(crate) fn new(resolver: Resolver<'s, 'a>, namespace: &'e Namespace<'s, 'a>) -> Self {
+        Self { resolver, namespace, catalog_error: None, literals: Vec::new() }
+    }
+}
+
+impl Environment for FormulaEnv<'_, '_, '_> {
     fn literal(&mut self, literal: Literal) -> Option<f64> {
         self.literals.extend((!self.literals.contains(&literal)).then_some(literal));
         self.resolver.literal(literal)
@@ -151,8 +163,8 @@ impl Environment for Answers<'_, '_, '_> {
     fn has_event(&mut self, event: &str) -> bool {
         match self.resolver.input_series(event, Modifiers::default()) {
             Ok(series) => series.iter().all(|series| series.unavailable().is_none()),
-            Err(Error::Catalog(damage)) => {
-                self.damage = Some(damage);
+            Err(Error::Catalog(error)) => {
+                self.catalog_error = Some(error);
                 false
             }
             Err(_) => false,
@@ -160,23 +172,21 @@ impl Environment for Answers<'_, '_, '_> {
     }
 
     fn cpuid_matches(&mut self, id: &str) -> bool {
-        self.resolver
-            .sources
-            .cpuid(self.resolver.core)
-            .is_some_and(|own| pmu_events::cpuid_matches(id, &own))
+        let own = self.resolver.registry.cpuid(self.resolver.core);
+        own.is_some_and(|own| pmu_events::cpuid_matches(id, &own))
     }
 
     fn metric(&mut self, name: &str) -> Option<Cow<'_, str>> {
-        if let Some(own) = self.book.own.iter().find(|text| text.name == name) {
+        if let Some(own) = self.namespace.own.iter().find(|def| def.name == name) {
             return Some(own.formula.into());
         }
-        for table in &self.book.tables {
+        for table in &self.namespace.tables {
             match table.metric(name) {
                 Ok(Some(metric)) if metric.name() == name => {
                     return Some(self.resolver.adapted(corrected(metric.expr())));
                 }
                 Ok(_) => {}
-                Err(damage) => self.damage = Some(damage),
+                Err(error) => self.catalog_error = Some(error),
             }
         }
         None

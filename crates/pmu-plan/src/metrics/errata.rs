@@ -32,7 +32,7 @@ impl Resolver<'_, '_> {
     /// `formula` without the SMT corrections that are needless here, or that may not be counted.
     pub(super) fn adapted<'f>(&self, formula: &'f str) -> Cow<'f, str> {
         let mut formula = Cow::from(formula);
-        if formula.contains(THREAD_SHARE) && self.sources.machine.smt_active() == Ok(false) {
+        if formula.contains(THREAD_SHARE) && self.registry.machine.smt_active() == Ok(false) {
             formula = formula.replace(THREAD_SHARE, "2").into();
         }
         let core_cycles = Attr::new(Attr::RAW, ANY_THREAD | 0x3c);

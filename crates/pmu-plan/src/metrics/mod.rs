@@ -43,10 +43,12 @@ pub(crate) fn add<'a>(
     selection.expressions(&request.expressions)?;
 
     let mut binder = Binder::new(resolver);
-    let metrics = binder.bind(selection.chapters)?;
+    let metrics = binder.bind(selection.sets)?;
     for name in &request.bundles {
         let mut bound = metrics.iter().filter_map(|metric| metric.role.bundle());
-        if planner.own_events(name).is_empty() && !bound.any(|own| own.eq_ignore_ascii_case(name)) {
+        if planner.user_bundle_events(name).is_empty()
+            && !bound.any(|own| own.eq_ignore_ascii_case(name))
+        {
             return Err(bundle_error(planner, resolver, name, true));
         }
     }
@@ -62,11 +64,8 @@ pub(crate) fn add<'a>(
     metrics.chunks(together).try_for_each(|metrics| scheduler.add(plan, metrics))?;
     if request.is_default() {
         plan.sort_rows(first_row, |plan, row| {
-            (
-                plan[row].visibility == Visibility::Hidden,
-                plan.first_event(row).pmu.type_id,
-                plan[row].name.clone(),
-            )
+            let is_hidden = plan[row].visibility == Visibility::Hidden;
+            (is_hidden, plan.first_event(row).pmu.type_id, plan[row].name.clone())
         });
     }
     Ok(())
@@ -92,8 +91,8 @@ pub(crate) fn available_bundles<'a>(
     for name in select::bundle_names(planner)? {
         let mut selection = Selection::new(planner, resolver);
         selection.bundle(name)?;
-        let events = planner.own_events(name);
-        let metrics = Binder::new(resolver).bind(selection.chapters);
+        let events = planner.user_bundle_events(name);
+        let metrics = Binder::new(resolver).bind(selection.sets);
         if metrics.is_ok_and(|metrics| metrics.len() + events.len() > 0)
             && events.iter().all(|list| planner.encode(list).is_ok())
         {

@@ -7,19 +7,19 @@ use pmu_expr::InputKind;
 use pmu_pack::Demand;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::bind::{Bound, BoundFormula, Pool, SeriesId};
+use super::bind::{BoundFormula, BoundMetric, SeriesId, SeriesPool};
 use super::definition::Role;
 use crate::plan::Series;
 use crate::resolve::Resolver;
 use crate::resolve::generic::Generic;
-use crate::schedule::grouping::{self, Wish};
+use crate::schedule::grouping::{self, GroupRequest};
 use crate::schedule::hardware::Topdown;
 use crate::schedule::trial::Trial;
 use crate::{Cohesion, Error, Formula, Metric, Placement, Plan, RowId, Tool, Visibility};
 
 pub(super) struct Scheduler<'s, 'a> {
     resolver: Resolver<'s, 'a>,
-    pool: Pool,
+    pool: SeriesPool,
 }
 
 /// The rows that series have been given.
@@ -28,45 +28,44 @@ struct Rows {
     /// Of each series, the copy that is live longest, and for how long.
     best: FxHashMap<SeriesId, (RowId, f64)>,
     /// The copy in the group that holds all of a metric's events on one PMU.
-    at_home: FxHashMap<(usize, SeriesId), RowId>,
+    own_group: FxHashMap<(usize, SeriesId), RowId>,
 }
 
 impl<'s, 'a> Scheduler<'s, 'a> {
-    pub(super) fn new(resolver: Resolver<'s, 'a>, pool: Pool) -> Self {
+    pub(super) fn new(resolver: Resolver<'s, 'a>, pool: SeriesPool) -> Self {
         Self { resolver, pool }
     }
 
     /// Adds metrics that share their events.
-    pub(super) fn add(&mut self, plan: &mut Plan, metrics: &[Bound<'s>]) -> Result<(), Error> {
+    pub(super) fn add(
+        &mut self,
+        plan: &mut Plan,
+        metrics: &[BoundMetric<'s>],
+    ) -> Result<(), Error> {
         let mut rows = Rows::default();
         let mut users: FxHashMap<SeriesId, Vec<usize>> = FxHashMap::default();
         for (index, metric) in metrics.iter().enumerate() {
             metric.formula.series().for_each(|id| users.entry(id).or_default().push(index));
         }
-        for family in self.families(metrics) {
-            self.place(plan, metrics, &users, family, &mut rows);
+        for rivals in self.rivals_by_pmu(metrics) {
+            self.place(plan, metrics, &users, rivals, &mut rows);
             Plan::check_size(plan.events.len())?;
         }
         let mut readers: FxHashMap<RowId, usize> = FxHashMap::default();
         let bind = |index: usize, formula: &BoundFormula| {
             let row = |id: &SeriesId| {
-                rows.at_home.get(&(index, *id)).or(rows.best.get(id).map(|best| &best.0)).copied()
+                rows.own_group.get(&(index, *id)).or(rows.best.get(id).map(|best| &best.0)).copied()
             };
-            let inputs = formula
-                .inputs
-                .iter()
-                .map(|ids| ids.iter().map(row).collect::<Option<_>>().unwrap_or_default());
-            Formula { program: formula.program.clone(), inputs: inputs.collect() }
+            let rows_of =
+                |ids: &Vec<_>| ids.iter().map(row).collect::<Option<_>>().unwrap_or_default();
+            let inputs = formula.inputs.iter().map(rows_of).collect();
+            Formula { program: formula.program.clone(), inputs }
         };
-        let formulas: Vec<_> = metrics
-            .iter()
-            .enumerate()
-            .map(|(index, metric)| bind(index, &metric.formula))
-            .collect();
-        formulas
-            .iter()
-            .flat_map(|formula| formula.inputs.iter().flatten())
-            .for_each(|&row| *readers.entry(row).or_default() += 1);
+        let formulas: Vec<_> =
+            (0..metrics.len()).map(|at| bind(at, &metrics[at].formula)).collect();
+        for &row in formulas.iter().flat_map(|formula| formula.inputs.iter().flatten()) {
+            *readers.entry(row).or_default() += 1;
+        }
 
         for (index, (metric, formula)) in metrics.iter().zip(formulas).enumerate() {
             let row = self.anchor(plan, metric, &formula, &readers);
@@ -87,7 +86,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
                 core_type: metric.core_type.clone(),
                 bundle: metric.role.bundle().map(str::to_owned),
                 in_tree: metric.in_tree && metric.role.bundle().is_some(),
-                ..metric.text.to_metric(formula, row, placement)
+                ..metric.def.to_metric(formula, row, placement)
             });
         }
         Ok(())
@@ -98,7 +97,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
     fn anchor(
         &self,
         plan: &mut Plan,
-        metric: &Bound<'s>,
+        metric: &BoundMetric<'s>,
         formula: &Formula,
         readers: &FxHashMap<RowId, usize>,
     ) -> RowId {
@@ -111,14 +110,12 @@ impl<'s, 'a> Scheduler<'s, 'a> {
             let is_foreign = metric.core_type.as_ref().is_some_and(|core| *core != event.pmu);
             (event.attr().is_none(), is_foreign, is_indirect, shared)
         });
-        best.map_or_else(
-            || plan.push_row(self.resolver.duration(), Visibility::Always),
-            |(_, row)| row,
-        )
+        let best = best.map(|(_, row)| row);
+        best.unwrap_or_else(|| plan.push_row(self.resolver.duration(), Visibility::Always))
     }
 
     /// The series to count, divided by the PMUs whose counters they compete for.
-    fn families(&self, metrics: &[Bound<'s>]) -> Vec<Vec<SeriesId>> {
+    fn rivals_by_pmu(&self, metrics: &[BoundMetric<'s>]) -> Vec<Vec<SeriesId>> {
         let opens_thresholds = self.resolver.request.metric_options.thresholds;
         let thresholds = metrics
             .iter()
@@ -126,63 +123,60 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         let for_thresholds =
             thresholds.flat_map(|metric| &metric.threshold).flat_map(BoundFormula::series);
         let countable = for_thresholds.filter(|&id| self.pool.series[id].unavailable().is_none());
-        let (mut families, mut positions, mut seen) =
-            (Vec::<Vec<_>>::new(), FxHashMap::default(), FxHashSet::default());
-        for id in metrics
-            .iter()
-            .flat_map(|metric| metric.formula.series())
-            .chain(countable)
-            .filter(|&id| seen.insert(id))
-        {
+        let mut by_pmu = Vec::<Vec<_>>::new();
+        let mut positions = FxHashMap::default();
+        let mut seen = FxHashSet::default();
+        let inputs = metrics.iter().flat_map(|metric| metric.formula.series());
+        for id in inputs.chain(countable).filter(|&id| seen.insert(id)) {
             let events = &self.pool.series[id].events;
             let pmus: Vec<_> = events.iter().map(|event| Arc::as_ptr(&event.pmu)).collect();
-            let position = *positions
-                .entry((pmus, &events[0].cpus, events[0].attr().is_some()))
-                .or_insert(families.len());
-            families.resize_with(families.len().max(position + 1), Vec::new);
-            families[position].push(id);
+            let key = (pmus, &events[0].cpus, events[0].attr().is_some());
+            let position = *positions.entry(key).or_insert(by_pmu.len());
+            by_pmu.resize_with(by_pmu.len().max(position + 1), Vec::new);
+            by_pmu[position].push(id);
         }
         // As in perf, times and constants follow the counters.
-        families.sort_by_key(|family| self.pool.series[family[0]].events[0].attr().is_none());
-        families
+        by_pmu.sort_by_key(|rivals| self.pool.first_event(rivals[0]).attr().is_none());
+        by_pmu
     }
 
-    /// What each of `family` needs. The `slots` events that they lack are added to it.
-    fn demands(&mut self, family: &mut Vec<SeriesId>) -> Vec<Demand> {
+    /// What each of `rivals` needs. The `slots` events that they lack are added to it.
+    fn demands(&mut self, rivals: &mut Vec<SeriesId>) -> Vec<Demand> {
         let mut demands = Vec::new();
-        while let Some(&id) = family.get(demands.len()) {
-            let event = self.pool.series[id].events[0].clone();
+        while let Some(&id) = rivals.get(demands.len()) {
+            let event = self.pool.first_event(id).clone();
             let mut leader = 0;
             if let Some(Topdown::Metric(_)) = self.resolver.topdown(&event) {
                 let slots = self.pool.intern(self.resolver.slots_for(&event));
-                leader = family.iter().position(|&member| member == slots).unwrap_or(family.len());
-                family.extend((leader == family.len()).then_some(slots));
+                leader = rivals.iter().position(|&member| member == slots).unwrap_or(rivals.len());
+                rivals.extend((leader == rivals.len()).then_some(slots));
             }
             demands.push(self.resolver.demand(&event, leader));
         }
         demands
     }
 
+    /// Packs `rivals` into groups, adds those to the plan, and notes their rows in `rows`.
     /// `users` has the positions of the metrics that read each series.
     fn place(
         &mut self,
         plan: &mut Plan,
-        metrics: &[Bound<'s>],
+        metrics: &[BoundMetric<'s>],
         users: &FxHashMap<SeriesId, Vec<usize>>,
-        mut family: Vec<SeriesId>,
+        mut rivals: Vec<SeriesId>,
         rows: &mut Rows,
     ) {
-        let mut demands = self.demands(&mut family);
-        let events: Vec<_> = family.iter().map(|&id| &self.pool.series[id].events[0]).collect();
-        let positions: FxHashMap<SeriesId, usize> = family.iter().copied().zip(0..).collect();
+        let mut demands = self.demands(&mut rivals);
+        let events: Vec<_> = rivals.iter().map(|&id| self.pool.first_event(id)).collect();
+        let positions: FxHashMap<SeriesId, usize> = rivals.iter().copied().zip(0..).collect();
         let request = self.resolver.request;
         let sorted = |series: &mut dyn Iterator<Item = SeriesId>| {
             let own = series.filter_map(|id| positions.get(&id).copied());
             Vec::from_iter(own.collect::<BTreeSet<_>>())
         };
-        let wish_of = |metric: &Bound<'s>| {
+        let request_of = |metric: &BoundMetric<'s>| {
             let threshold = metric.threshold.iter().filter(|_| request.metric_options.thresholds);
-            Wish {
+            GroupRequest {
                 inputs: sorted(&mut metric.formula.series()),
                 with_threshold: sorted(
                     &mut threshold.flat_map(BoundFormula::series).chain(metric.formula.series()),
@@ -191,17 +185,17 @@ impl<'s, 'a> Scheduler<'s, 'a> {
             }
         };
         let concerned: BTreeSet<usize> =
-            family.iter().filter_map(|id| users.get(id)).flatten().copied().collect();
-        let wishes: Vec<_> = concerned.iter().map(|&index| wish_of(&metrics[index])).collect();
-        // Only vendors' metrics are measured against perf.
+            rivals.iter().filter_map(|id| users.get(id)).flatten().copied().collect();
+        let requests: Vec<_> = concerned.iter().map(|&index| request_of(&metrics[index])).collect();
+        // Only a vendor's metric may be split to keep up with perf's time on the counters.
         let is_strict = request.no_multiplex
             || concerned.iter().any(|&index| metrics[index].role != Role::Named);
         let pack =
-            |capacity, demands: &[Demand]| grouping::pack(capacity, demands, &wishes, is_strict);
+            |capacity, demands: &[Demand]| grouping::pack(capacity, demands, &requests, is_strict);
         let trial = Trial::new(self.resolver, &events[0].pmu);
         let packed = events[0].attr().and_then(|_| trial.pack(&events, &mut demands, &pack));
         let Some((capacity, packing)) = packed else {
-            for id in family {
+            for id in rivals {
                 rows.best.insert(id, (self.add_group(plan, &[id])[0], 1.0));
             }
             return;
@@ -209,10 +203,9 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         let shares = pmu_pack::live_shares(capacity, &demands, &packing.groups);
         let mut placed = Vec::new();
         for (group, share) in packing.groups.iter().zip(shares) {
-            let mut members: Vec<_> = group.iter().map(|&position| family[position]).collect();
-            members.sort_by_key(|&id| {
-                Topdown::rank(self.resolver.topdown(&self.pool.series[id].events[0]))
-            });
+            let mut members: Vec<_> = group.iter().map(|&position| rivals[position]).collect();
+            members
+                .sort_by_key(|&id| Topdown::rank(self.resolver.topdown(self.pool.first_event(id))));
             let copies: Vec<_> =
                 members.iter().copied().zip(self.add_group(plan, &members)).collect();
             for &(id, row) in &copies {
@@ -223,25 +216,18 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         }
         for (index, home) in concerned.into_iter().zip(&packing.home) {
             let copies = home.iter().flat_map(|&group| &placed[group]);
-            rows.at_home.extend(copies.map(|&(id, row)| ((index, id), row)));
+            rows.own_group.extend(copies.map(|&(id, row)| ((index, id), row)));
         }
     }
 
     /// Adds a row for each series, and a group of them on each instance of their PMU.
     fn add_group(&self, plan: &mut Plan, members: &[SeriesId]) -> Vec<RowId> {
-        let visibility = if self.resolver.request.is_default() {
-            Visibility::Hidden
-        } else {
-            Visibility::Always
-        };
-        let rows: Vec<_> = members
-            .iter()
-            .map(|&id| plan.push_row(self.pool.series[id].clone(), visibility))
-            .collect();
-        let topdown = rows
-            .iter()
-            .take_while(|&&row| self.resolver.topdown(plan.first_event(row)).is_some())
-            .count();
+        let is_default = self.resolver.request.is_default();
+        let visibility = if is_default { Visibility::Hidden } else { Visibility::Always };
+        let push = |&id: &SeriesId| plan.push_row(self.pool.series[id].clone(), visibility);
+        let rows: Vec<_> = members.iter().map(push).collect();
+        let is_topdown = |row: &&RowId| self.resolver.topdown(plan.first_event(**row)).is_some();
+        let topdown = rows.iter().take_while(is_topdown).count();
         if plan.first_event(rows[0]).attr().is_some() {
             for instance in 0..plan[rows[0]].events.len() {
                 let events = rows.iter().map(|&row| plan[row].events[instance]).collect();

@@ -3,17 +3,17 @@
 use pmu_events::{Bundle, Catalog, Constraint, Metric, PmuTable};
 use pmu_format::Modifiers;
 
-use super::definition::{Book, Chapter, Role, Text, Wanted, entries_for};
+use super::definition::{MetricDef, MetricSet, Namespace, Role, SelectedMetric, entries_for};
 use crate::resolve::Resolver;
-use crate::resolve::registry::Unit;
+use crate::resolve::registry::KnownPmu;
 use crate::resolve::suggest::nearest;
 use crate::{Error, Planner};
 
 pub(super) struct Selection<'s, 'a> {
     planner: &'s Planner<'a>,
     resolver: Resolver<'s, 'a>,
-    pub(super) chapters: Vec<Chapter<'s, 'a>>,
-    /// The chapters of the vendor's tables, once they have been added.
+    pub(super) sets: Vec<MetricSet<'s, 'a>>,
+    /// The sets of the vendor's tables, once they have been added.
     vendor: Option<std::ops::Range<usize>>,
 }
 
@@ -49,7 +49,7 @@ fn select<'a>(table: PmuTable<'a>, name: &str) -> Result<Vec<Metric<'a>>, Error>
         }
         _ => table.metrics_in_group(name).collect::<Result<_, _>>()?,
     };
-    if !table.yields_metric(name)? {
+    if !table.is_metric_superseded(name)? {
         found.extend(table.metric(name)?);
     }
     Ok(found)
@@ -57,13 +57,13 @@ fn select<'a>(table: PmuTable<'a>, name: &str) -> Result<Vec<Metric<'a>>, Error>
 
 impl<'s, 'a> Selection<'s, 'a> {
     pub(super) fn new(planner: &'s Planner<'a>, resolver: Resolver<'s, 'a>) -> Self {
-        Self { planner, resolver, chapters: Vec::new(), vendor: None }
+        Self { planner, resolver, sets: Vec::new(), vendor: None }
     }
 
     /// The core types that the request can count on.
-    fn cores(&self) -> Result<Vec<&'s Unit<'a>>, Error> {
-        let all = self.resolver.core.map_or(self.resolver.sources.cores()?, std::slice::from_ref);
-        let is_counted = |core: &&Unit<'a>| {
+    fn cores(&self) -> Result<Vec<&'s KnownPmu<'a>>, Error> {
+        let all = self.resolver.core.map_or(self.resolver.registry.cores()?, std::slice::from_ref);
+        let is_counted = |core: &&KnownPmu<'a>| {
             let own = core.info().ok().and_then(|info| info.cpus.as_ref());
             own.zip(self.resolver.request.scope.listed_cpus())
                 .is_none_or(|(own, listed)| !own.intersection(listed).is_empty())
@@ -74,32 +74,30 @@ impl<'s, 'a> Selection<'s, 'a> {
         Ok(cores)
     }
 
-    fn add_table(&mut self, table: PmuTable<'a>, core: Option<&'s Unit<'a>>) {
+    fn add_table(&mut self, table: PmuTable<'a>, core: Option<&'s KnownPmu<'a>>) {
         if table.metric_count() > 0 {
-            self.chapters.push(Chapter {
-                book: Book { own: Vec::new(), tables: vec![table] },
-                core,
-                wanted: Vec::new(),
-            });
+            let namespace = Namespace { own: Vec::new(), tables: vec![table] };
+            self.sets.push(MetricSet { namespace, core, selected: Vec::new() });
         }
     }
 
-    fn vendor_chapters(&mut self) -> Result<std::ops::Range<usize>, Error> {
+    fn vendor_sets(&mut self) -> Result<std::ops::Range<usize>, Error> {
         if self.vendor.is_none() {
-            let (first, sources) = (self.chapters.len(), self.resolver.sources);
+            let first = self.sets.len();
+            let registry = self.resolver.registry;
             for core in self.cores()? {
-                sources.tables(core)?.iter().for_each(|&table| self.add_table(table, Some(core)));
+                registry.tables(core)?.iter().for_each(|&table| self.add_table(table, Some(core)));
             }
-            let present = sources.device_tables()?.iter().filter(|(_, units)| !units.is_empty());
+            let present = registry.device_tables()?.iter().filter(|(_, pmus)| !pmus.is_empty());
             present.for_each(|&(table, _)| self.add_table(table, None));
-            self.vendor = Some(first..self.chapters.len());
+            self.vendor = Some(first..self.sets.len());
         }
         Ok(self.vendor.clone().unwrap_or_default())
     }
 
     fn may_group(&self, metric: &Metric<'_>, requested_as: &str) -> bool {
-        let (machine, options) =
-            (self.resolver.sources.machine, self.resolver.request.metric_options);
+        let machine = self.resolver.registry.machine;
+        let options = self.resolver.request.metric_options;
         let constrained = match metric.constraint() {
             Constraint::None => false,
             Constraint::NoGroup => true,
@@ -112,28 +110,25 @@ impl<'s, 'a> Selection<'s, 'a> {
         !constrained && !metric.no_group_in().any(|group| group.eq_ignore_ascii_case(requested_as))
     }
 
-    /// Wants what `name` selects in the tables of `chapters`, and says whether that was anything.
-    fn want_from(
+    /// Selects what `name` selects in the tables of `sets`, and says whether that was anything.
+    fn select_from(
         &mut self,
-        chapters: std::ops::Range<usize>,
+        sets: std::ops::Range<usize>,
         name: &str,
         modifiers: Modifiers,
         role: impl Fn(&Metric<'a>) -> Role<'a>,
     ) -> Result<bool, Error> {
-        let (units, mut any) = (self.resolver.sources.units()?, false);
-        for index in chapters {
-            let table = self.table_of(index);
-            for metric in select(table, name)? {
+        let pmus = self.resolver.registry.pmus()?;
+        let mut any = false;
+        for index in sets {
+            for metric in select(self.sets[index].namespace.tables[0], name)? {
                 if metric.compat().is_none()
-                    || units.iter().any(|unit| unit.is_compatible(metric.compat()))
+                    || pmus.iter().any(|pmu| pmu.is_compatible(metric.compat()))
                 {
                     let grouped = self.may_group(&metric, name);
-                    self.chapters[index].wanted.push(Wanted {
-                        text: (&metric).into(),
-                        role: role(&metric),
-                        modifiers,
-                        grouped,
-                    });
+                    let def = MetricDef::from(&metric);
+                    let selected = SelectedMetric { def, role: role(&metric), modifiers, grouped };
+                    self.sets[index].selected.push(selected);
                     any = true;
                 }
             }
@@ -141,72 +136,68 @@ impl<'s, 'a> Selection<'s, 'a> {
         Ok(any)
     }
 
-    fn table_of(&self, chapter: usize) -> PmuTable<'a> {
-        self.chapters[chapter].book.tables[0]
-    }
-
-    /// Wants the entries of a built-in bundle that `keep` keeps, and says whether there were any.
-    pub(super) fn want_entries(
+    /// Selects the entries of a built-in bundle that `keep` keeps, and says whether there were any.
+    pub(super) fn select_entries(
         &mut self,
         bundle: Bundle<'a>,
-        cores: &[&'s Unit<'a>],
+        cores: &[&'s KnownPmu<'a>],
         (role, modifiers): (Role<'s>, Modifiers),
         keep: impl Fn(&Metric<'_>) -> bool,
     ) -> Result<bool, Error> {
-        let (sources, mut any) = (self.resolver.sources, false);
+        let registry = self.resolver.registry;
+        let mut any = false;
         for &core in cores {
-            let entries =
-                entries_for(bundle, core.name(), || sources.model(Catalog::builtin(), Some(core)))?;
-            let text = |entry: &pmu_events::BundleMetric<'a>| Text {
+            let entries = entries_for(bundle, core.name(), || {
+                registry.model(Catalog::builtin(), Some(core))
+            })?;
+            let def = |entry: &pmu_events::BundleMetric<'a>| MetricDef {
                 parent: entry.parent(),
-                ..Text::from(&**entry)
+                ..MetricDef::from(&**entry)
             };
             let shown =
                 entries.iter().filter(|entry| entry.groups().next().is_some() && keep(entry));
-            let wanted: Vec<_> = shown
-                .map(|entry| Wanted { text: text(entry), role, modifiers, grouped: true })
+            let selected: Vec<_> = shown
+                .map(|entry| SelectedMetric { def: def(entry), role, modifiers, grouped: true })
                 .collect();
-            any |= !wanted.is_empty();
-            let book = Book { own: entries.iter().map(text).collect(), tables: Vec::new() };
-            self.chapters.push(Chapter { book, core: Some(core), wanted });
+            any |= !selected.is_empty();
+            let namespace =
+                Namespace { own: entries.iter().map(def).collect(), tables: Vec::new() };
+            self.sets.push(MetricSet { namespace, core: Some(core), selected });
         }
         Ok(any)
     }
 
-    /// Wants a metric or a metric group: the vendor's, or else a bundle's, or else Linux's generic one.
+    /// Selects a metric or a metric group: the vendor's, or else a bundle's, or else Linux's generic one.
     pub(super) fn metric(&mut self, request: &str) -> Result<(), Error> {
         let suffixed = request
             .rsplit_once(':')
             .and_then(|(name, letters)| Some((name, Modifiers::parse(letters).ok()?)));
         let (name, modifiers) = suffixed.unwrap_or((request, Modifiers::default()));
-        let vendor = self.vendor_chapters()?;
-        if self.want_from(vendor.clone(), name, modifiers, |_| Role::Named)? {
+        let vendor = self.vendor_sets()?;
+        if self.select_from(vendor.clone(), name, modifiers, |_| Role::Named)? {
             return Ok(());
         }
 
-        let (cores, everything) = (self.cores()?, name.eq_ignore_ascii_case("all"));
+        let cores = self.cores()?;
+        let everything = name.eq_ignore_ascii_case("all");
         let mut found = false;
         for bundle in Catalog::builtin().bundles() {
             let bundle = bundle?;
             let by_group = |metric: &Metric<'_>| everything || in_group(metric, name);
-            found |= self.want_entries(
-                bundle,
-                &cores,
-                (Role::Bundle(bundle.name()), modifiers),
-                by_group,
-            )?;
+            let role = Role::Bundle(bundle.name());
+            found |= self.select_entries(bundle, &cores, (role, modifiers), by_group)?;
             let by_name = |metric: &Metric<'_>| metric.name().eq_ignore_ascii_case(name);
             found =
-                found || self.want_entries(bundle, &cores, (Role::Named, modifiers), by_name)?;
+                found || self.select_entries(bundle, &cores, (Role::Named, modifiers), by_name)?;
         }
-        let first = self.chapters.len();
-        for catalog in self.resolver.sources.catalogs.layers().filter(|_| !found) {
+        let first = self.sets.len();
+        for catalog in self.resolver.registry.catalogs.layers().filter(|_| !found) {
             for table in catalog.common()?.into_iter().flat_map(|common| common.tables()) {
                 let table = table?;
                 cores.iter().for_each(|&core| self.add_table(table, Some(core)));
             }
         }
-        if found || self.want_from(first..self.chapters.len(), name, modifiers, |_| Role::Named)? {
+        if found || self.select_from(first..self.sets.len(), name, modifiers, |_| Role::Named)? {
             return Ok(());
         }
         let imported = !vendor.is_empty();
@@ -216,100 +207,91 @@ impl<'s, 'a> Selection<'s, 'a> {
                 || !new.starts_with("tma_");
             return Err(Error::RenamedMetric { old: name.to_owned(), new, is_known });
         }
-        Err(Error::UnknownMetric {
-            name: name.to_owned(),
-            nearest: nearest(name, self.known_names()),
-            imported,
-        })
+        let nearest = nearest(name, self.known_names());
+        Err(Error::UnknownMetric { name: name.to_owned(), nearest, imported })
     }
 
     /// The metrics and groups that have been looked through.
     fn known_names(&self) -> impl Iterator<Item = &str> {
-        let books = self.chapters.iter().map(|chapter| &chapter.book);
-        let vendor =
-            books.clone().flat_map(|book| &book.tables).flat_map(|table| table.metrics().flatten());
+        let namespaces = self.sets.iter().map(|set| &set.namespace);
+        let vendor = namespaces
+            .clone()
+            .flat_map(|namespace| &namespace.tables)
+            .flat_map(|table| table.metrics().flatten());
         let names = vendor.flat_map(|metric| metric.groups().chain([metric.name()]));
-        names.chain(books.flat_map(|book| &book.own).map(|text| text.name))
+        names.chain(namespaces.flat_map(|namespace| &namespace.own).map(|def| def.name))
     }
 
-    /// Wants a bundle, and says whether there is one of that name.
+    /// Selects a bundle, and says whether there is one of that name.
     pub(super) fn bundle(&mut self, name: &str) -> Result<bool, Error> {
-        if let Some((name, own)) = self.planner.user_bundles.and_then(|bundles| bundles.texts(name))
+        if let Some((name, own)) =
+            self.planner.user_bundles.and_then(|bundles| bundles.definitions(name))
         {
-            return self.written(own, Role::Own(name)).map(|()| true);
+            return self.user_formulas(own, Role::UserBundle(name)).map(|()| true);
         }
         let Some(bundle) = builtin_bundle(name)? else { return Ok(false) };
-        self.want_entries(
-            bundle,
-            &self.cores()?,
-            (Role::Bundle(bundle.name()), Modifiers::default()),
-            |_| true,
-        )?;
+        let role = Role::Bundle(bundle.name());
+        self.select_entries(bundle, &self.cores()?, (role, Modifiers::default()), |_| true)?;
         Ok(true)
     }
 
     pub(super) fn expressions(&mut self, expressions: &'s [String]) -> Result<(), Error> {
-        let text = |expression: &'s String| {
+        let def = |expression: &'s String| {
             let parts =
                 expression.split_once('=').map(|(name, formula)| (name.trim(), formula.trim()));
             let is_name = |name: &str| {
                 !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || "\\@".contains(c))
             };
             match parts.filter(|(name, _)| is_name(name)) {
-                Some((name, formula)) => Ok(Text { name, formula, ..Text::default() }),
+                Some((name, formula)) => Ok(MetricDef { name, formula, ..MetricDef::default() }),
                 None => Err(Error::BadExpression(expression.clone())),
             }
         };
-        match expressions {
-            [] => Ok(()),
-            _ => {
-                self.written(expressions.iter().map(text).collect::<Result<_, _>>()?, Role::Written)
-            }
-        }
+        let defs: Vec<_> = expressions.iter().map(def).collect::<Result<_, _>>()?;
+        if defs.is_empty() { Ok(()) } else { self.user_formulas(defs, Role::Expression) }
     }
 
-    /// Wants formulas of the user's own, which may refer to each other and to the vendor's metrics.
-    fn written(&mut self, own: Vec<Text<'s>>, role: Role<'s>) -> Result<(), Error> {
+    /// Selects formulas of the user's own, which may refer to each other and to the vendor's metrics.
+    fn user_formulas(&mut self, own: Vec<MetricDef<'s>>, role: Role<'s>) -> Result<(), Error> {
         for core in self.cores()? {
-            let wanted = own.iter().map(|&text| Wanted {
-                text,
-                role,
-                modifiers: Modifiers::default(),
-                grouped: true,
-            });
-            let book =
-                Book { own: own.clone(), tables: self.resolver.sources.tables(core)?.to_vec() };
-            self.chapters.push(Chapter { book, core: Some(core), wanted: wanted.collect() });
+            let modifiers = Modifiers::default();
+            let selected =
+                own.iter().map(|&def| SelectedMetric { def, role, modifiers, grouped: true });
+            let namespace = Namespace {
+                own: own.clone(),
+                tables: self.resolver.registry.tables(core)?.to_vec(),
+            };
+            self.sets.push(MetricSet { namespace, core: Some(core), selected: selected.collect() });
         }
         Ok(())
     }
 
-    /// Wants what perf shows when nothing is named.
+    /// Selects what perf shows when nothing is named.
     pub(super) fn defaults(&mut self) -> Result<(), Error> {
-        let (cores, plain) = (self.cores()?, Modifiers::default());
+        let cores = self.cores()?;
+        let plain = Modifiers::default();
         let detail = &["Default2", "Default3", "Default4"]
             [..usize::from(self.resolver.request.detail.min(3))];
         for (bundle, groups) in [("default", &["default"][..]), ("detailed", detail)] {
             if let Some(bundle) = builtin_bundle(bundle)?.filter(|_| !groups.is_empty()) {
                 let keep = |metric: &Metric<'_>| groups.iter().any(|group| in_group(metric, group));
-                self.want_entries(bundle, &cores, (Role::Default(None), plain), keep)?;
+                self.select_entries(bundle, &cores, (Role::Default(None), plain), keep)?;
             }
         }
         if cores.iter().all(|core| core.sysfs.is_none()) {
             return Ok(());
         }
-        let vendor = self.vendor_chapters()?;
+        let vendor = self.vendor_sets()?;
         let headed = |metric: &Metric<'a>| Role::Default(metric.default_group());
         // Where `slots` exists, the top level costs next to no counters.
         let has_slots =
             cores.iter().any(|core| core.info().is_ok_and(|info| self.resolver.has_slots(info)));
-        if !self.want_from(vendor, "Default", plain, headed)?
+        if !self.select_from(vendor, "Default", plain, headed)?
             && let Some(topdown) = builtin_bundle("topdown")?.filter(|_| has_slots)
         {
             let role = Role::Default(Some("TopdownL1"));
-            self.want_entries(topdown, &cores, (role, plain), |metric| {
-                in_group(metric, "TopdownL1")
-            })?;
+            let keep = |metric: &Metric<'_>| in_group(metric, "TopdownL1");
+            self.select_entries(topdown, &cores, (role, plain), keep)?;
         }
         Ok(())
     }

@@ -74,7 +74,8 @@ impl Metric {
 
 #[test]
 fn only_a_rate_over_cpu_time_is_per_cpu_second() {
-    let (machine, catalogs) = (pmu_sysfs::Machine::host(), pmu_events::Catalogs::builtin());
+    let machine = pmu_sysfs::Machine::host();
+    let catalogs = pmu_events::Catalogs::builtin();
     let mut request = crate::Request::bundle("os");
     request.expressions.push(r"own_per_second = cs * 1e9 / task\-clock".into());
     request.expressions.push("wall_per_second = cs / duration_time".into());

@@ -4,9 +4,9 @@ use pmu_format::{Config, ConfigWord, Format, Name, Term, Value, raw_config};
 use pmu_sysfs::{CpuSet, Pmu};
 
 use super::generic::Generic;
-use super::registry::{Definition, Sources, Unit};
+use super::registry::{Definition, KnownPmu, Registry};
 use crate::EventErrorKind::{self, *};
-use crate::error::Fault;
+use crate::error::SpecError;
 use crate::event::ANY_THREAD;
 use crate::{Attr, Event, PmuInfo, Source, Unavailable};
 
@@ -28,11 +28,11 @@ const SAMPLING_TERMS: [&str; 15] = [
     "ratio-to-prev",
 ];
 
-fn bad_value(term: &Term<'_>, expected: &'static str) -> Fault {
+fn bad_value(term: &Term<'_>, expected: &'static str) -> SpecError {
     BadValue { term: term.name.to_owned(), expected }.at(term.span)
 }
 
-fn number(term: &Term<'_>) -> Result<u64, Fault> {
+fn number(term: &Term<'_>) -> Result<u64, SpecError> {
     match term.value {
         Some(Value::Number(value)) => Ok(value),
         _ => Err(bad_value(term, "a number")),
@@ -55,9 +55,13 @@ struct UserTerms<'t> {
     legacy: Option<Generic>,
 }
 
-impl<'a> Sources<'a> {
+impl<'a> Registry<'a> {
     /// Applies a term that means the same on every PMU, and says whether it was one.
-    pub(crate) fn apply_common(&self, event: &mut Event, term: &Term<'_>) -> Result<bool, Fault> {
+    pub(crate) fn apply_common(
+        &self,
+        event: &mut Event,
+        term: &Term<'_>,
+    ) -> Result<bool, SpecError> {
         match (term.name, term.value) {
             ("name" | "metric-id", Some(Value::Text(_))) => {}
             ("name" | "metric-id", _) => return Err(bad_value(term, "a name")),
@@ -70,13 +74,11 @@ impl<'a> Sources<'a> {
                 let expected = || bad_value(term, "a CPU, a range of CPUs or a PMU's name");
                 let cpus: CpuSet = match value {
                     Some(Value::Number(cpu)) => cpu.to_string().parse().map_err(|_| expected())?,
-                    Some(Value::Text(text)) => match self.unit(text)? {
-                        Some(unit) => unit
-                            .info()?
-                            .cpus
-                            .as_ref()
-                            .unwrap_or(self.machine.online_cpus()?)
-                            .clone(),
+                    Some(Value::Text(text)) => match self.pmu(text)? {
+                        Some(pmu) => {
+                            let own = pmu.info()?.cpus.as_ref();
+                            own.unwrap_or(self.machine.online_cpus()?).clone()
+                        }
                         None => text.parse().map_err(|_| expected())?,
                     },
                     _ => return Err(expected()),
@@ -100,31 +102,31 @@ impl<'a> Sources<'a> {
         Attr::new(kind, u64::from(if is_ambiguous { pmu.type_id } else { 0 }) << 32 | config)
     }
 
-    /// What `unit` calls `name`, counting the generic names of a core.
+    /// What `pmu` calls `name`, counting the generic names of a core.
     fn event_named(
         &self,
-        unit: &Unit<'a>,
+        pmu: &KnownPmu<'a>,
         name: &str,
-    ) -> Result<Option<(Definition<'a>, Option<Generic>)>, Fault> {
+    ) -> Result<Option<(Definition<'a>, Option<Generic>)>, SpecError> {
         let generic = Generic::named(name)
-            .filter(|generic| unit.is_core && matches!(generic, Generic::Core(..)));
-        let definition = self.lookup(unit, name)?;
+            .filter(|generic| pmu.is_core && matches!(generic, Generic::Core(..)));
+        let definition = self.lookup(pmu, name)?;
         Ok((definition.exists() || generic.is_some()).then_some((definition, generic)))
     }
 
     /// Encodes the event `named`, or the one among `terms`, or none, and then `terms` over it.
     pub(crate) fn encode(
         &self,
-        unit: &Unit<'a>,
+        pmu: &KnownPmu<'a>,
         mut named: Option<(Definition<'a>, Option<Generic>)>,
         terms: &[Term<'_>],
-    ) -> Result<Event, Fault> {
-        let info = unit.info()?;
+    ) -> Result<Event, SpecError> {
+        let info = pmu.info()?;
         let mut event = Event::new(info.clone(), Source::Unavailable(Unavailable::NoCorePmu));
         let mut user = UserTerms::default();
         let mut needs_formats = false;
         for term in terms {
-            if self.apply_common(&mut event, term)? || user.take(unit, term)? {
+            if self.apply_common(&mut event, term)? || user.take(pmu, term)? {
                 continue;
             }
             let name = match (term.name, term.value) {
@@ -132,16 +134,16 @@ impl<'a> Sources<'a> {
                 (text, None | Some(Value::Number(1))) => Some(Name { text, span: term.span }),
                 _ => None,
             };
-            let found = name.map(|name| self.event_named(unit, name.text)).transpose()?.flatten();
+            let found = name.map(|name| self.event_named(pmu, name.text)).transpose()?.flatten();
             match (found, name.and_then(|name| raw_config(name.text))) {
                 (Some(_), _) if named.is_some() => return Err(TwoEvents.at(term.span)),
                 (Some(found), _) => named = Some(found),
                 (None, Some(config)) => user.words.push((ConfigWord::Config, config)),
-                (None, None) if unit.sysfs.is_none() => needs_formats = true,
+                (None, None) if pmu.sysfs.is_none() => needs_formats = true,
                 (None, None) => {
-                    let (pmu, name) =
-                        (unit.name().to_owned(), name.map_or(term.name, |name| name.text));
-                    let nearest = self.nearest_terms(unit, name);
+                    let name = name.map_or(term.name, |name| name.text);
+                    let nearest = self.nearest_terms(pmu, name);
+                    let pmu = pmu.name().to_owned();
                     return Err(UnknownTerm { pmu, name: name.to_owned(), nearest }.at(term.span));
                 }
             }
@@ -149,12 +151,12 @@ impl<'a> Sources<'a> {
 
         let (definition, generic) = named.unwrap_or((Definition::default(), user.legacy));
         let mut attr = Attr::new(info.type_id, 0);
-        match (unit.sysfs, generic) {
+        match (pmu.sysfs, generic) {
             (None, _) if needs_formats || definition.exists() && generic.is_none() => {
                 return Ok(event);
             }
-            (Some(pmu), _) if definition.exists() => {
-                attr.config = defined_config(pmu, definition, &user)?
+            (Some(sysfs), _) if definition.exists() => {
+                attr.config = defined_config(sysfs, definition, &user)?
             }
             (_, Some(Generic::Core(kind, config))) => {
                 attr = self.generic_attr(info, kind, config);
@@ -173,9 +175,9 @@ impl<'a> Sources<'a> {
         event.generic = generic.filter(|_| user.words.is_empty() && user.fields.is_empty());
         let is_unnamed = definition.table.is_some() && definition.sysfs.is_none();
         event.is_doubtful =
-            is_unnamed && unit.name().starts_with("armv") && is_arm_common(attr.code());
+            is_unnamed && pmu.name().starts_with("armv") && is_arm_common(attr.code());
         event.any_thread =
-            unit.name() == "cpu" && attr.kind == Attr::RAW && attr.code() & ANY_THREAD != 0;
+            pmu.name() == "cpu" && attr.kind == Attr::RAW && attr.code() & ANY_THREAD != 0;
         describe(&mut event, definition);
         Ok(event)
     }
@@ -183,19 +185,19 @@ impl<'a> Sources<'a> {
 
 impl<'t> UserTerms<'t> {
     /// Takes a term that sets config bits, and says whether it was one.
-    fn take(&mut self, unit: &Unit<'_>, term: &Term<'t>) -> Result<bool, Fault> {
+    fn take(&mut self, pmu: &KnownPmu<'_>, term: &Term<'t>) -> Result<bool, SpecError> {
         let legacy =
             [("legacy-hardware-config", Attr::HARDWARE), ("legacy-cache-config", Attr::CACHE)];
         if let Some(word) = ConfigWord::from_name(term.name) {
             self.words.push((word, if term.value.is_none() { 1 } else { number(term)? }));
         } else if let Some(&(_, kind)) =
-            legacy.iter().find(|(name, _)| unit.is_core && *name == term.name)
+            legacy.iter().find(|(name, _)| pmu.is_core && *name == term.name)
         {
             let config =
                 u32::try_from(number(term)?).map_err(|_| bad_value(term, "at most 32 bits"))?;
             self.legacy = Some(Generic::Core(kind, config.into()));
         } else if let Some(field) =
-            unit.sysfs.map(|pmu| pmu.format(term.name)).transpose()?.flatten()
+            pmu.sysfs.map(|sysfs| sysfs.format(term.name)).transpose()?.flatten()
         {
             let value = match term.value {
                 Some(Value::Text(_)) if term.name == "event" => return Ok(false),
@@ -229,7 +231,7 @@ fn defined_config(
     pmu: &Pmu,
     definition: Definition<'_>,
     user: &UserTerms<'_>,
-) -> Result<Config, Fault> {
+) -> Result<Config, SpecError> {
     let mut config = Config::default();
     let mut add = |name: &str, value: u64| {
         if name == "period" {
@@ -242,7 +244,7 @@ fn defined_config(
             nearest: Vec::new(),
         };
         config |= deposit(name, field.ok_or_else(unknown)?, value)?;
-        Ok::<(), Fault>(())
+        Ok::<(), SpecError>(())
     };
     if let Some(event) = definition.table {
         event.terms().try_for_each(|(name, value)| add(name, value))?;
@@ -267,12 +269,15 @@ fn is_arm_common(code: u64) -> bool {
 
 fn describe(event: &mut Event, definition: Definition<'_>) {
     if let Some(table) = definition.table {
-        (event.scale, event.unit) = (table.scale(), table.unit().to_owned());
-        (event.per_pkg, event.counters) = (table.per_pkg(), table.counters());
+        event.scale = table.scale();
+        event.unit = table.unit().to_owned();
+        event.per_pkg = table.per_pkg();
+        event.counters = table.counters();
     }
     if let Some(sysfs) = definition.sysfs {
         if sysfs.scale != 1.0 || !sysfs.unit.is_empty() {
-            (event.scale, event.unit) = (sysfs.scale, sysfs.unit.clone());
+            event.scale = sysfs.scale;
+            event.unit = sysfs.unit.clone();
         }
         event.per_pkg |= sysfs.per_pkg;
         event.snapshot = sysfs.snapshot;

@@ -17,7 +17,7 @@ pub(crate) enum Generic {
 /// An event's names, the usual one first, and what it counts.
 pub(crate) type Named = (&'static [&'static str], &'static str);
 
-/// By config.
+/// The `PERF_COUNT_HW_*` events. The position of each is its config.
 pub(crate) const HARDWARE: [Named; 10] = [
     (&["cpu-cycles", "cycles"], "Cycles of the core's clock while it is not halted"),
     (&["instructions"], "Instructions that retired"),
@@ -37,7 +37,7 @@ pub(crate) const HARDWARE: [Named; 10] = [
     (&["ref-cycles"], "Unhalted cycles of a clock whose rate does not follow the core's"),
 ];
 
-/// By config.
+/// The `PERF_COUNT_SW_*` events. The position of each is its config.
 pub(crate) const SOFTWARE: [Named; 12] = [
     (&["cpu-clock"], "Time that passed on the CPU while counting"),
     (&["task-clock"], "Time for which the task was running"),
@@ -89,10 +89,8 @@ impl Generic {
     pub(crate) fn named(name: &str) -> Option<Self> {
         let is = |known: &str| known.eq_ignore_ascii_case(name);
         let position = |table: &[Named]| {
-            table
-                .iter()
-                .position(|(names, _)| names.iter().any(|known| is(known)))
-                .map(|at| at as u64)
+            let found = table.iter().position(|(names, _)| names.iter().any(|known| is(known)));
+            found.map(|at| at as u64)
         };
         (position(&HARDWARE).map(|config| Self::Core(Attr::HARDWARE, config)))
             .or_else(|| position(&SOFTWARE).map(Self::Software))
@@ -107,14 +105,9 @@ impl Generic {
 /// Takes one of `words` off the front of `text`, with the dash after it. The longest wins.
 fn take<'a>(text: &'a str, words: &[&[&str]]) -> Option<(u64, &'a str)> {
     let after = |word: &str| {
-        let (_, rest) = text
-            .split_at_checked(word.len())
-            .filter(|(head, _)| head.eq_ignore_ascii_case(word))?;
-        if rest.is_empty() {
-            Some(rest)
-        } else {
-            rest.strip_prefix('-').filter(|rest| !rest.is_empty())
-        }
+        let (head, rest) = text.split_at_checked(word.len())?;
+        let next = rest.strip_prefix('-').filter(|next| !next.is_empty());
+        next.or(rest.is_empty().then_some(rest)).filter(|_| head.eq_ignore_ascii_case(word))
     };
     let found = words.iter().zip(0..).flat_map(|(spellings, index)| {
         spellings.iter().filter_map(move |word| Some((index, after(word)?)))
@@ -139,7 +132,8 @@ pub(crate) fn cache_names() -> impl Iterator<Item = String> {
     let pairs =
         (0..CACHES.len()).flat_map(|cache| (0..OPERATIONS.len()).map(move |op| (cache, op)));
     pairs.filter(|&(cache, op)| supports(cache as u64, op as u64)).flat_map(|(cache, op)| {
-        let (cache, op) = (CACHES[cache][0], OPERATIONS[op]);
+        let cache = CACHES[cache][0];
+        let op = OPERATIONS[op];
         [format!("{cache}-{}", op[1]), format!("{cache}-{}-misses", op[0])]
     })
 }

@@ -8,8 +8,8 @@ use crate::Scope;
 
 impl Resolver<'_, '_> {
     pub(crate) fn literal(&self, literal: Literal) -> Option<f64> {
-        let machine = self.sources.machine;
-        let count = |level| machine.units(level).ok().map(|units| units.len() as u64);
+        let machine = self.registry.machine;
+        let count = |level| machine.units(level).ok().map(|sets| sets.len() as u64);
         let value: u64 = match literal {
             Literal::CoreWide => self.is_core_wide()?.into(),
             Literal::HasPmem => machine.has_pmem().into(),
@@ -19,7 +19,7 @@ impl Resolver<'_, '_> {
             Literal::NumDies => count(Level::Die)?,
             Literal::NumPackages => count(Level::Package)?,
             Literal::Slots => {
-                let core = self.core.or(self.sources.cores().ok()?.first())?;
+                let core = self.core.or(self.registry.cores().ok()?.first())?;
                 let hex = core.sysfs?.cap("slots").ok()??;
                 u64::from_str_radix(hex.trim_start_matches("0x"), 16)
                     .ok()
@@ -35,7 +35,7 @@ impl Resolver<'_, '_> {
     fn is_core_wide(&self) -> Option<bool> {
         let Scope::Machine(listed) = &self.request.scope else { return Some(false) };
         let Some(listed) = listed else { return Some(true) };
-        let cores = self.sources.machine.units(Level::Core).ok()?;
+        let cores = self.registry.machine.units(Level::Core).ok()?;
         Some(cores.iter().all(|core| [0, core.len()].contains(&core.intersection(listed).len())))
     }
 }

@@ -20,10 +20,10 @@ use pmu_sysfs::{ErrorKind, NamePattern, PmuKind};
 
 use self::generic::Generic;
 pub use self::probe::Probe;
-use self::registry::{Sources, Unit};
+use self::registry::{KnownPmu, Registry};
 pub use self::series::with_modifiers;
 use crate::EventErrorKind::*;
-use crate::error::Fault;
+use crate::error::SpecError;
 use crate::{Attr, Error, Event, Latency, Levels, PmuInfo, Request, Source, Tool, Unavailable};
 
 const TOOL_TYPE: u32 = 0xffff_fffe;
@@ -49,22 +49,21 @@ impl FixedPmus {
     fn event(&self, type_id: u32, source: Source) -> Event {
         let index = Self::KNOWN.iter().position(|known| known.1 == type_id).unwrap_or(3);
         let (name, type_id) = Self::KNOWN[index];
-        Event::new(
-            self.0[index].get_or_init(|| PmuInfo::fixed(name, type_id, PmuKind::Other)).clone(),
-            source,
-        )
+        let pmu = self.0[index].get_or_init(|| PmuInfo::fixed(name, type_id, PmuKind::Other));
+        Event::new(pmu.clone(), source)
     }
 }
 
 /// Resolves events for one request.
 #[derive(Clone, Copy)]
 pub(crate) struct Resolver<'s, 'a> {
-    pub(crate) sources: &'s Sources<'a>,
+    pub(crate) registry: &'s Registry<'a>,
     pub(crate) fixed: &'s FixedPmus,
     pub(crate) request: &'s Request,
     /// The only core PMU that names may mean.
-    pub(crate) core: Option<&'s Unit<'a>>,
-    /// A name that a core has means the core alone, and an unknown one needs no suggestions.
+    pub(crate) core: Option<&'s KnownPmu<'a>>,
+    /// The names come from a formula. One that a core PMU has is then not looked for on other PMUs,
+    /// and no time is spent on suggestions for an unknown one.
     pub(crate) for_metric: bool,
     /// Events get the encodings that work on every kernel, where perf's do not.
     pub(crate) for_counting: bool,
@@ -81,7 +80,7 @@ impl<'s, 'a> Resolver<'s, 'a> {
     ) -> Result<Vec<Event>, Error> {
         let modifiers = spec.modifiers.plus(extra).unwrap_or(spec.modifiers);
         let mut events =
-            self.expand(spec, modifiers).map_err(|fault| fault.within(text, spec.span))?;
+            self.expand(spec, modifiers).map_err(|error| error.within(text, spec.span))?;
         for event in &mut events {
             if self.for_counting {
                 self.make_portable(event);
@@ -100,9 +99,9 @@ impl<'s, 'a> Resolver<'s, 'a> {
         Ok(events)
     }
 
-    fn expand(&self, spec: &EventSpec<'_>, modifiers: Modifiers) -> Result<Vec<Event>, Fault> {
+    fn expand(&self, spec: &EventSpec<'_>, modifiers: Modifiers) -> Result<Vec<Event>, SpecError> {
         if modifiers.has(Modifier::Bpf) {
-            return Err(Unsupported("counting with BPF (the b modifier)").into());
+            return Err(BpfModifier.into());
         }
         let terms = spec.terms.as_deref().unwrap_or_default();
         match spec.subject {
@@ -120,18 +119,23 @@ impl<'s, 'a> Resolver<'s, 'a> {
         }
     }
 
-    fn unknown_event(&self, name: Name<'_>) -> Fault {
+    fn unknown_event(&self, name: Name<'_>) -> SpecError {
         let nearest =
-            if self.for_metric { Vec::new() } else { self.sources.nearest_events(name.text) };
+            if self.for_metric { Vec::new() } else { self.registry.nearest_events(name.text) };
         UnknownEvent { name: name.text.to_owned(), nearest }.at(name.span)
     }
 
     /// Applies terms to events whose PMU has no fields.
-    fn with_common(&self, mut events: Vec<Event>, terms: &[Term<'_>]) -> Result<Vec<Event>, Fault> {
+    fn with_common(
+        &self,
+        mut events: Vec<Event>,
+        terms: &[Term<'_>],
+    ) -> Result<Vec<Event>, SpecError> {
         for event in &mut events {
             for term in terms {
-                if !self.sources.apply_common(event, term)? {
-                    let (pmu, name) = (event.pmu.name.clone(), term.name.to_owned());
+                if !self.registry.apply_common(event, term)? {
+                    let pmu = event.pmu.name.clone();
+                    let name = term.name.to_owned();
                     return Err(UnknownTerm { pmu, name, nearest: Vec::new() }.at(term.span));
                 }
             }
@@ -139,49 +143,49 @@ impl<'s, 'a> Resolver<'s, 'a> {
         Ok(events)
     }
 
-    fn allows(&self, unit: &Unit<'a>) -> bool {
+    fn allows(&self, pmu: &KnownPmu<'a>) -> bool {
         let filter = self.request.pmu_filter.as_deref();
-        (!unit.is_core || self.core.is_none_or(|core| std::ptr::eq(core, unit)))
-            && filter.is_none_or(|filter| NamePattern::new(filter).selects_pmu(unit.name()))
+        (!pmu.is_core || self.core.is_none_or(|core| std::ptr::eq(core, pmu)))
+            && filter.is_none_or(|filter| NamePattern::new(filter).selects_pmu(pmu.name()))
     }
 
-    /// Encodes on each unit. One that refuses the terms is left out, if another takes them.
+    /// Encodes on each PMU. One that refuses the terms is left out, if another takes them.
     fn on_each(
         &self,
-        units: impl IntoIterator<Item = &'s Unit<'a>>,
+        pmus: impl IntoIterator<Item = &'s KnownPmu<'a>>,
         events: &mut Vec<Event>,
-        encode: impl Fn(&Unit<'a>) -> Result<Option<Event>, Fault>,
-    ) -> Result<Option<Fault>, Fault> {
+        encode: impl Fn(&KnownPmu<'a>) -> Result<Option<Event>, SpecError>,
+    ) -> Result<Option<SpecError>, SpecError> {
         let mut refusal = None;
-        for unit in units {
-            match encode(unit) {
-                Ok(Some(event)) if self.allows(unit) => events.push(event),
+        for pmu in pmus {
+            match encode(pmu) {
+                Ok(Some(event)) if self.allows(pmu) => events.push(event),
                 Ok(Some(_)) => refusal = refusal.or(Some(FilteredOut.into())),
                 Ok(None) => {}
                 // Leaving out an instance that cannot be read would give too small a sum.
-                Err(fault) if matches!(fault.0.0, Machine(_) | Catalog(_)) => return Err(fault),
-                Err(fault) => refusal = refusal.or(Some(fault)),
+                Err(error) if matches!(*error.kind, Machine(_) | Catalog(_)) => return Err(error),
+                Err(error) => refusal = refusal.or(Some(error)),
             }
         }
         Ok(refusal)
     }
 
     /// An event by name, on every PMU that has it.
-    fn named(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Option<Vec<Event>>, Fault> {
+    fn named(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Option<Vec<Event>>, SpecError> {
         let generic = if name.text.contains('.') { None } else { Generic::named(name.text) };
         if let Some(event) = generic.and_then(|generic| self.without_pmu(generic)) {
             return self.with_common(vec![event], terms).map(Some);
         }
-        let encode = |unit: &Unit<'a>| {
-            let definition = self.sources.lookup(unit, name.text)?;
+        let encode = |pmu: &KnownPmu<'a>| {
+            let definition = self.registry.lookup(pmu, name.text)?;
             let known = definition.exists() || generic.is_some();
-            known.then(|| self.sources.encode(unit, Some((definition, generic)), terms)).transpose()
+            known.then(|| self.registry.encode(pmu, Some((definition, generic)), terms)).transpose()
         };
         let mut events = Vec::with_capacity(1);
-        let mut refusal = self.on_each(self.sources.cores()?, &mut events, encode)?;
+        let mut refusal = self.on_each(self.registry.cores()?, &mut events, encode)?;
         let core_has_it = !events.is_empty() || refusal.is_some();
         if generic.is_none() && !(self.for_metric && core_has_it) {
-            let devices = self.sources.devices_with(name.text, core_has_it)?;
+            let devices = self.registry.devices_with(name.text, core_has_it)?;
             refusal = refusal.or(self.on_each(devices, &mut events, encode)?);
         }
         if events.is_empty() { refusal.map_or(Ok(None), Err) } else { Ok(Some(events)) }
@@ -200,7 +204,8 @@ impl<'s, 'a> Resolver<'s, 'a> {
             }
         };
         if event.attr().is_some_and(Attr::is_clock) {
-            (event.scale, event.unit) = (1e-6, "msec".to_owned());
+            event.scale = 1e-6;
+            event.unit = "msec".to_owned();
         }
         event.generic = Some(generic);
         Some(event)
@@ -215,7 +220,7 @@ impl<'s, 'a> Resolver<'s, 'a> {
     }
 
     /// `X/terms/`, where X is a PMU, a pattern for PMUs, or an event.
-    fn pmu_or_event(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Vec<Event>, Fault> {
+    fn pmu_or_event(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Vec<Event>, SpecError> {
         if let ("software" | "tool", [first, rest @ ..]) = (name.text, terms)
             && let Some(event) =
                 Generic::named(first.name).and_then(|generic| self.without_pmu(generic))
@@ -224,41 +229,42 @@ impl<'s, 'a> Resolver<'s, 'a> {
         {
             return self.with_common(vec![event], rest);
         }
-        let (sources, machine) = (self.sources, self.sources.machine);
+        let registry = self.registry;
+        let machine = self.registry.machine;
         // A hybrid CPU with one core type switched off has a plain `cpu`, but the same formulas.
         let plain =
-            if self.for_metric && name.text == "cpu_core" { sources.unit("cpu")? } else { None };
-        if let Some(unit) = sources.unit(name.text)?.or(plain) {
-            return Ok(vec![sources.encode(unit, None, terms)?]);
+            if self.for_metric && name.text == "cpu_core" { registry.pmu("cpu")? } else { None };
+        if let Some(pmu) = registry.pmu(name.text)?.or(plain) {
+            return Ok(vec![registry.encode(pmu, None, terms)?]);
         }
-        let mut units = sources.units_of(&machine.pmus_named(name.text)?)?;
+        let mut pmus = registry.known_pmus(&machine.pmus_named(name.text)?)?;
         if name.text == "cpu" {
-            units.extend(sources.cores()?.iter().filter(|core| core.name().starts_with("cpu_")));
+            pmus.extend(registry.cores()?.iter().filter(|core| core.name().starts_with("cpu_")));
         }
-        if units.is_empty() {
+        if pmus.is_empty() {
             if let Some(events) = self.named(name, terms)? {
                 return Ok(events);
             }
-            units = sources.units_of(&machine.pmus_aliased(name.text)?)?;
+            pmus = registry.known_pmus(&machine.pmus_aliased(name.text)?)?;
         }
         let mut events = Vec::new();
         let refusal =
-            self.on_each(units, &mut events, |unit| sources.encode(unit, None, terms).map(Some))?;
+            self.on_each(pmus, &mut events, |pmu| registry.encode(pmu, None, terms).map(Some))?;
         if !events.is_empty() {
             return Ok(events);
         }
         Err(refusal.unwrap_or_else(|| match name.text {
-            pmu if pmu.starts_with("hwmon") => Unsupported("the hwmon PMU").at(name.span),
-            pmu if pmu.starts_with("drm_") => Unsupported("the drm PMU").at(name.span),
+            pmu if pmu.starts_with("hwmon") => HwmonPmu.at(name.span),
+            pmu if pmu.starts_with("drm_") => DrmPmu.at(name.span),
             pmu => {
                 let nearest =
-                    if self.for_metric { Vec::new() } else { sources.nearest_pmus_or_events(pmu) };
+                    if self.for_metric { Vec::new() } else { registry.nearest_pmus_or_events(pmu) };
                 UnknownPmu { name: pmu.to_owned(), nearest }.at(name.span)
             }
         }))
     }
 
-    fn numeric(&self, kind: u32, config: u64, terms: &[Term<'_>]) -> Result<Vec<Event>, Fault> {
+    fn numeric(&self, kind: u32, config: u64, terms: &[Term<'_>]) -> Result<Vec<Event>, SpecError> {
         if matches!(kind, Attr::SOFTWARE | Attr::TRACEPOINT | Attr::BREAKPOINT) {
             let software =
                 self.without_pmu(Generic::Software(config)).filter(|_| kind == Attr::SOFTWARE);
@@ -272,25 +278,22 @@ impl<'s, 'a> Resolver<'s, 'a> {
             pmu_type if is_generic => pmu_type as u32,
             _ => kind,
         };
-        let cores = self.sources.cores()?;
-        let candidates = if wanted == Attr::RAW { cores } else { self.sources.units()? };
+        let cores = self.registry.cores()?;
+        let candidates = if wanted == Attr::RAW { cores } else { self.registry.pmus()? };
         let owner =
-            candidates.iter().find(|unit| unit.info().is_ok_and(|info| info.type_id == wanted));
+            candidates.iter().find(|pmu| pmu.info().is_ok_and(|info| info.type_id == wanted));
         let word =
             Term { name: "config", value: Some(Value::Number(config)), span: Default::default() };
         let mut event =
-            self.sources.encode(owner.unwrap_or(&cores[0]), None, &[&[word], terms].concat())?;
+            self.registry.encode(owner.unwrap_or(&cores[0]), None, &[&[word], terms].concat())?;
         event.attr_mut().into_iter().for_each(|attr| attr.kind = kind);
         Ok(vec![event])
     }
 
     fn breakpoint(&self, Breakpoint { address, length, access }: Breakpoint) -> Event {
         let instruction = if cfg!(target_arch = "aarch64") { 4 } else { size_of::<usize>() as u64 };
-        let length = length.unwrap_or(if access.execute && !access.read && !access.write {
-            instruction
-        } else {
-            4
-        });
+        let only_executes = access.execute && !access.read && !access.write;
+        let length = length.unwrap_or(if only_executes { instruction } else { 4 });
         let config = Config::from([0, address, length, 0, 0]);
         let attr = Attr { config, access, ..Attr::new(Attr::BREAKPOINT, 0) };
         self.fixed.event(Attr::BREAKPOINT, Source::Kernel(attr))
@@ -301,7 +304,7 @@ impl<'s, 'a> Resolver<'s, 'a> {
         system: Name<'_>,
         event: Name<'_>,
         terms: &[Term<'_>],
-    ) -> Result<Vec<Event>, Fault> {
+    ) -> Result<Vec<Event>, SpecError> {
         // `cycles:z` is far more likely a wrong modifier than a tracepoint.
         if Generic::named(system.text).is_some_and(|_| event.text.len() < 5)
             && let Err(error) = Modifiers::parse(event.text)
@@ -314,44 +317,44 @@ impl<'s, 'a> Resolver<'s, 'a> {
             ..self.fixed.event(Attr::TRACEPOINT, source)
         };
         let look_up = || {
-            let mut ids = self.sources.tracepoint_ids.borrow_mut();
-            let (tracefs, mut events) = (self.sources.machine.tracefs()?, Vec::new());
+            let mut ids = self.registry.tracepoint_ids.borrow_mut();
+            let tracefs = self.registry.machine.tracefs()?;
+            let mut events = Vec::new();
             for found in tracefs.matching(system.text, event.text)? {
                 let name = format!("{}:{}", found.system, found.event);
                 let id = match ids.entry(name.clone()) {
                     Entry::Occupied(known) => *known.get(),
                     Entry::Vacant(new) => *new.insert(tracefs.id(&found)?),
                 };
-                events.extend(
-                    id.map(|id| make(name, Source::Kernel(Attr::new(Attr::TRACEPOINT, id)))),
-                );
+                let attr = id.map(|id| Attr::new(Attr::TRACEPOINT, id));
+                events.extend(attr.map(|attr| make(name, Source::Kernel(attr))));
             }
             Ok::<_, pmu_sysfs::Error>(events)
         };
         let unavailable = |cause| vec![make(typed.clone(), Source::Unavailable(cause))];
         let events = match look_up() {
             Err(error) if error.is_denied() => unavailable(Unavailable::TracefsDenied),
-            Err(error) if matches!(error.kind(), ErrorKind::NotMounted(_)) => {
+            Err(error) if *error.kind() == ErrorKind::NoTracefs => {
                 unavailable(Unavailable::TracefsNotMounted)
             }
             found => found?,
         };
         if events.is_empty() {
-            let nearest = self.sources.nearest_tracepoints(system.text, &typed);
+            let nearest = self.registry.nearest_tracepoints(system.text, &typed);
             return Err(UnknownEvent { name: typed, nearest }.into());
         }
         self.with_common(events, terms)
     }
 
     /// `EVENT:R` or `pmu/EVENT/R`: the vendor's figure, since nothing is sampled.
-    fn retire_latency(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Vec<Event>, Fault> {
-        let named_core = self.sources.cores()?.iter().find(|core| core.name() == name.text);
+    fn retire_latency(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Vec<Event>, SpecError> {
+        let named_core = self.registry.cores()?.iter().find(|core| core.name() == name.text);
         let name = match terms.first().filter(|_| named_core.is_some()) {
             Some(term) => Name { text: term.name, span: term.span },
             None => name,
         };
-        for core in named_core.or(self.core).map_or(self.sources.cores()?, std::slice::from_ref) {
-            if let Some(event) = self.sources.lookup(core, name.text)?.table {
+        for core in named_core.or(self.core).map_or(self.registry.cores()?, std::slice::from_ref) {
+            if let Some(event) = self.registry.lookup(core, name.text)?.table {
                 let cycles = event.retire_latency().map(|latency| {
                     match self.request.metric_options.latency {
                         Latency::Mean => latency.mean.round(),

@@ -45,7 +45,8 @@ impl Resolver<'_, '_> {
         if attr.is_generic() {
             event.source = self.own_arm_event(event, attr).map_or(event.source, Source::Kernel);
         } else if let Some(&(_, code)) = real_code.filter(|_| self.is_intel()) {
-            (event.source, event.counters) = (Source::Kernel(Attr::new(attr.kind, code)), None);
+            event.source = Source::Kernel(Attr::new(attr.kind, code));
+            event.counters = None;
         }
     }
 
@@ -59,8 +60,8 @@ impl Resolver<'_, '_> {
         if attr.kind == Attr::CACHE && !self.probe?.lacks(attr) {
             return None;
         }
-        let unit = self.sources.unit(&event.pmu.name).ok()??;
-        let definition = self.sources.lookup(unit, name).ok().filter(|own| own.sysfs.is_some())?;
-        self.sources.encode(unit, Some((definition, None)), &[]).ok()?.attr().copied()
+        let pmu = self.registry.pmu(&event.pmu.name).ok()??;
+        let definition = self.registry.lookup(pmu, name).ok().filter(|own| own.sysfs.is_some())?;
+        self.registry.encode(pmu, Some((definition, None)), &[]).ok()?.attr().copied()
     }
 }

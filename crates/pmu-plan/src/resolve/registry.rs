@@ -7,7 +7,7 @@ use pmu_events::{Catalog, Catalogs, DEFAULT_CORE, Model, PmuTable, compat_matche
 use pmu_sysfs::{Machine, NamePattern, Pmu, PmuKind, SysfsEvent};
 use rustc_hash::FxHashMap;
 
-use crate::error::{Fault, Unreadable};
+use crate::error::{SpecError, Unreadable};
 use crate::{Attr, EventErrorKind, PmuInfo};
 
 /// Fills `cell` on first use, unless that fails.
@@ -22,7 +22,7 @@ pub(crate) fn cached<T, E>(
 }
 
 /// A PMU of the machine, with what has been found out about it.
-pub(crate) struct Unit<'a> {
+pub(crate) struct KnownPmu<'a> {
     /// `None` for the CPU of a machine that has no core PMU.
     pub(crate) sysfs: Option<&'a Pmu>,
     pub(crate) is_core: bool,
@@ -30,7 +30,7 @@ pub(crate) struct Unit<'a> {
     tables: OnceCell<Vec<PmuTable<'a>>>,
 }
 
-impl<'a> Unit<'a> {
+impl<'a> KnownPmu<'a> {
     fn new(sysfs: Option<&'a Pmu>, is_core: bool) -> Self {
         Self { sysfs, is_core, info: OnceCell::new(), tables: OnceCell::new() }
     }
@@ -44,7 +44,9 @@ impl<'a> Unit<'a> {
             let Some(pmu) = self.sysfs else {
                 return Ok(PmuInfo::fixed(self.name(), Attr::RAW, PmuKind::Core));
             };
-            let (type_id, kind, cpus) = (pmu.type_id()?, pmu.kind()?, pmu.cpus()?.cloned());
+            let type_id = pmu.type_id()?;
+            let kind = pmu.kind()?;
+            let cpus = pmu.cpus()?.cloned();
             Ok(Arc::new(PmuInfo { name: pmu.name().to_owned(), type_id, kind, cpus }))
         })
     }
@@ -75,70 +77,73 @@ fn is_vendor_spelling(name: &str) -> bool {
     name.contains('.') || name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("unc_"))
 }
 
-pub(crate) struct Sources<'a> {
+pub(crate) struct Registry<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) catalogs: &'a Catalogs,
     /// By `system:event`, so that patterns which overlap read each file once.
     pub(crate) tracepoint_ids: RefCell<FxHashMap<String, Option<u64>>>,
     /// The core PMUs that have CPUs, then the others, each in the machine's order.
-    units: OnceCell<Vec<Unit<'a>>>,
-    /// The tables of devices, and the units that each is for.
+    pmus: OnceCell<Vec<KnownPmu<'a>>>,
+    /// The tables of devices, and the PMUs that each is for.
     device_tables: OnceCell<Vec<(PmuTable<'a>, Vec<usize>)>>,
-    /// The units that are not cores, by the lower-case names of their drivers' events.
+    /// The PMUs that are not cores, by the lower-case names of their drivers' events.
     driver_events: OnceCell<FxHashMap<String, Vec<usize>>>,
 }
 
-impl<'a> Sources<'a> {
+impl<'a> Registry<'a> {
     pub(crate) fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
-        let (units, device_tables, driver_events, tracepoint_ids) = Default::default();
-        Self { machine, catalogs, units, device_tables, driver_events, tracepoint_ids }
+        let (pmus, device_tables, driver_events, tracepoint_ids) = Default::default();
+        Self { machine, catalogs, pmus, device_tables, driver_events, tracepoint_ids }
     }
 
-    pub(crate) fn units(&self) -> Result<&[Unit<'a>], pmu_sysfs::Error> {
+    pub(crate) fn pmus(&self) -> Result<&[KnownPmu<'a>], pmu_sysfs::Error> {
         let list = || {
             let cores = self.machine.core_pmus()?;
-            let mut units: Vec<_> = cores.clone().map(|pmu| Unit::new(Some(pmu), true)).collect();
-            if units.is_empty() {
-                units.push(Unit::new(None, true));
+            let mut pmus: Vec<_> =
+                cores.clone().map(|pmu| KnownPmu::new(Some(pmu), true)).collect();
+            if pmus.is_empty() {
+                pmus.push(KnownPmu::new(None, true));
             }
             let is_other = |pmu: &&Pmu| !cores.clone().any(|core| std::ptr::eq(core, *pmu));
-            units.extend(
-                self.machine
-                    .pmus()?
-                    .iter()
-                    .filter(is_other)
-                    .map(|pmu| Unit::new(Some(pmu), pmu.name().starts_with("cpu_"))),
-            );
-            Ok(units)
+            let others = self.machine.pmus()?.iter().filter(is_other);
+            pmus.extend(others.map(|pmu| KnownPmu::new(Some(pmu), pmu.name().starts_with("cpu_"))));
+            Ok(pmus)
         };
-        cached(&self.units, list).map(Vec::as_slice)
+        cached(&self.pmus, list).map(Vec::as_slice)
     }
 
     /// The core PMUs. A machine without one gets a stand-in, so that its events have a row.
-    pub(crate) fn cores(&self) -> Result<&[Unit<'a>], pmu_sysfs::Error> {
-        Ok(&self.units()?[..self.machine.core_pmus()?.len().max(1)])
+    pub(crate) fn cores(&self) -> Result<&[KnownPmu<'a>], pmu_sysfs::Error> {
+        Ok(&self.pmus()?[..self.machine.core_pmus()?.len().max(1)])
     }
 
-    pub(crate) fn unit(&self, name: &str) -> Result<Option<&Unit<'a>>, pmu_sysfs::Error> {
+    pub(crate) fn has_core_pmu(&self) -> Result<bool, pmu_sysfs::Error> {
+        Ok(self.cores()?[0].sysfs.is_some())
+    }
+
+    pub(crate) fn pmu(&self, name: &str) -> Result<Option<&KnownPmu<'a>>, pmu_sysfs::Error> {
         if let Some(core) = self.cores()?.iter().find(|core| core.name() == name) {
             return Ok(Some(core));
         }
         match self.machine.pmu(name)? {
-            Some(pmu) => Ok(self.units_of(&[pmu])?.pop()),
+            Some(pmu) => Ok(self.known_pmus(&[pmu])?.pop()),
             None => Ok(None),
         }
     }
 
-    pub(crate) fn units_of(&self, pmus: &[&'a Pmu]) -> Result<Vec<&Unit<'a>>, pmu_sysfs::Error> {
-        let units = self.units()?;
-        Ok(self.positions(pmus)?.into_iter().map(|position| &units[position]).collect())
+    pub(crate) fn known_pmus(
+        &self,
+        pmus: &[&'a Pmu],
+    ) -> Result<Vec<&KnownPmu<'a>>, pmu_sysfs::Error> {
+        let all = self.pmus()?;
+        Ok(self.positions(pmus)?.into_iter().map(|position| &all[position]).collect())
     }
 
     fn positions(&self, pmus: &[&'a Pmu]) -> Result<Vec<usize>, pmu_sysfs::Error> {
         let cores = self.cores()?;
-        let others = &self.units()?[cores.len()..];
+        let others = &self.pmus()?[cores.len()..];
         // The machine keeps its PMUs in one slice, so their addresses are in order too.
-        let address = |unit: &Unit<'a>| unit.sysfs.map(std::ptr::from_ref);
+        let address = |pmu: &KnownPmu<'a>| pmu.sysfs.map(std::ptr::from_ref);
         let position = |&pmu: &&'a Pmu| {
             let wanted = Some(std::ptr::from_ref(pmu));
             let other =
@@ -152,17 +157,17 @@ impl<'a> Sources<'a> {
     pub(crate) fn model(
         &self,
         catalog: Catalog<'a>,
-        core: Option<&Unit<'a>>,
+        core: Option<&KnownPmu<'a>>,
     ) -> pmu_events::Result<Option<Model<'a>>> {
         self.cpuid(core).map_or(Ok(None), |cpuid| catalog.model_for(&cpuid))
     }
 
     /// The CPU models that describe `core`, or the first CPU, in order of precedence.
-    fn models(&self, core: Option<&Unit<'a>>) -> pmu_events::Result<Vec<Model<'a>>> {
+    fn models(&self, core: Option<&KnownPmu<'a>>) -> pmu_events::Result<Vec<Model<'a>>> {
         self.cpuid(core).map_or(Ok(Vec::new()), |cpuid| self.catalogs.models_for(&cpuid))
     }
 
-    pub(crate) fn cpuid(&self, core: Option<&Unit<'a>>) -> Option<String> {
+    pub(crate) fn cpuid(&self, core: Option<&KnownPmu<'a>>) -> Option<String> {
         match core.and_then(|core| core.sysfs?.cpus().ok()??.first()) {
             Some(cpu) => self.machine.cpuid_of(cpu),
             None => self.machine.cpuid().map(str::to_owned),
@@ -172,13 +177,14 @@ impl<'a> Sources<'a> {
     /// Every table that is not for a core, in order of precedence.
     pub(crate) fn device_tables(&self) -> Result<&[(PmuTable<'a>, Vec<usize>)], Unreadable> {
         let bind = || {
-            let (units, mut bound) = (self.units()?, Vec::new());
+            let pmus = self.pmus()?;
+            let mut bound = Vec::new();
             for table in self.catalogs.tables_with_devices(&self.models(None)?)? {
                 if table.pmu() != DEFAULT_CORE && !table.pmu().starts_with("cpu") {
                     let pattern = NamePattern::new(table.pmu());
                     let selected =
-                        |&at: &usize| !units[at].is_core && pattern.selects_pmu(units[at].name());
-                    bound.push((table, (0..units.len()).filter(selected).collect()));
+                        |&at: &usize| !pmus[at].is_core && pattern.selects_pmu(pmus[at].name());
+                    bound.push((table, (0..pmus.len()).filter(selected).collect()));
                 }
             }
             Ok(bound)
@@ -186,61 +192,67 @@ impl<'a> Sources<'a> {
         cached(&self.device_tables, bind).map(Vec::as_slice)
     }
 
-    /// The tables of `unit`, in order of precedence.
+    /// The tables of `pmu`, in order of precedence.
     pub(crate) fn tables<'s>(
         &'s self,
-        unit: &'s Unit<'a>,
+        pmu: &'s KnownPmu<'a>,
     ) -> Result<&'s [PmuTable<'a>], Unreadable> {
         let bind = || {
-            if !unit.is_core {
-                let position = self.positions(unit.sysfs.as_slice())?;
+            if !pmu.is_core {
+                let position = self.positions(pmu.sysfs.as_slice())?;
                 let holds =
-                    |units: &[usize]| position.iter().any(|at| units.binary_search(at).is_ok());
-                let bound = self.device_tables()?.iter().filter(|(_, units)| holds(units));
+                    |pmus: &[usize]| position.iter().any(|at| pmus.binary_search(at).is_ok());
+                let bound = self.device_tables()?.iter().filter(|(_, pmus)| holds(pmus));
                 return Ok(bound.map(|(table, _)| *table).collect());
             }
             let mut tables = Vec::new();
-            for model in self.models(Some(unit))? {
-                tables.extend(model.table(unit.name())?);
+            for model in self.models(Some(pmu))? {
+                tables.extend(model.table(pmu.name())?);
                 tables.extend(model.table(DEFAULT_CORE)?);
                 // Without a PMU there is no telling the core types apart.
-                tables.extend(model.table("cpu_core")?.filter(|_| unit.name() == "cpu"));
+                tables.extend(model.table("cpu_core")?.filter(|_| pmu.name() == "cpu"));
             }
             Ok(tables)
         };
-        cached(&unit.tables, bind).map(Vec::as_slice)
+        cached(&pmu.tables, bind).map(Vec::as_slice)
     }
 
-    pub(crate) fn lookup(&self, unit: &Unit<'a>, name: &str) -> Result<Definition<'a>, Fault> {
+    pub(crate) fn lookup(
+        &self,
+        pmu: &KnownPmu<'a>,
+        name: &str,
+    ) -> Result<Definition<'a>, SpecError> {
         let mut found = Definition::default();
-        for table in self.tables(unit)? {
-            let driver_has_it = || unit.sysfs.map_or(Ok(None), |pmu| pmu.event(name));
+        for table in self.tables(pmu)? {
+            let driver_has_it = || pmu.sysfs.map_or(Ok(None), |sysfs| sysfs.event(name));
             // An outdated table only adds names that would mean nothing without it.
             if table.is_outdated()
-                && (table.yields_event(name)?
+                && (table.is_event_superseded(name)?
                     || !is_vendor_spelling(name) && driver_has_it()?.is_some())
             {
                 continue;
             }
-            found.table = table.event(name)?.filter(|event| unit.is_compatible(event.compat()));
+            found.table = table.event(name)?.filter(|event| pmu.is_compatible(event.compat()));
             if found.table.is_some() {
                 break;
             }
         }
-        if let Some(pmu) = unit.sysfs.filter(|_| found.table.is_none() || !is_vendor_spelling(name))
+        if let Some(sysfs) =
+            pmu.sysfs.filter(|_| found.table.is_none() || !is_vendor_spelling(name))
         {
-            found.sysfs = pmu.event(name)?;
+            found.sysfs = sysfs.event(name)?;
         }
         Ok(found)
     }
 
-    /// The units other than cores that may have the event `name`.
+    /// The PMUs other than cores that may have the event `name`.
     pub(crate) fn devices_with(
         &self,
         name: &str,
         core_has_it: bool,
-    ) -> Result<Vec<&Unit<'a>>, Fault> {
-        let (units, mut positions) = (self.units()?, Vec::new());
+    ) -> Result<Vec<&KnownPmu<'a>>, SpecError> {
+        let pmus = self.pmus()?;
+        let mut positions = Vec::new();
         if core_has_it && (is_vendor_spelling(name) || self.cores()?[0].name().starts_with("cpu")) {
             // Only on Arm do devices reuse the names of the core's events.
             return Ok(Vec::new());
@@ -248,14 +260,14 @@ impl<'a> Sources<'a> {
         let mut absent = None;
         for (table, bound) in self.device_tables()? {
             if let Some(event) = table.event(name)?
-                && !table.yields_event(name)?
+                && !table.is_event_superseded(name)?
             {
                 positions.extend(bound);
                 absent = absent.or(event.compat().is_none().then_some(table.pmu()));
             }
         }
         if positions.is_empty() || !is_vendor_spelling(name) {
-            let index = self.driver_events.get_or_init(|| index_driver_events(units));
+            let index = self.driver_events.get_or_init(|| index_driver_events(pmus));
             positions.extend(index.get(&name.to_ascii_lowercase()).into_iter().flatten());
         }
         if let Some(pmu) = absent.filter(|_| positions.is_empty() && !core_has_it) {
@@ -265,15 +277,15 @@ impl<'a> Sources<'a> {
         }
         positions.sort_unstable();
         positions.dedup();
-        Ok(positions.into_iter().map(|position: usize| &units[position]).collect())
+        Ok(positions.into_iter().map(|position: usize| &pmus[position]).collect())
     }
 }
 
-fn index_driver_events(units: &[Unit<'_>]) -> FxHashMap<String, Vec<usize>> {
+fn index_driver_events(pmus: &[KnownPmu<'_>]) -> FxHashMap<String, Vec<usize>> {
     let mut index: FxHashMap<String, Vec<usize>> = FxHashMap::default();
-    for (position, unit) in units.iter().enumerate().filter(|(_, unit)| !unit.is_core) {
+    for (position, pmu) in pmus.iter().enumerate().filter(|(_, pmu)| !pmu.is_core) {
         // A folder that cannot be listed spoils only its own PMU's events.
-        for name in unit.sysfs.and_then(|pmu| pmu.event_names().ok()).into_iter().flatten() {
+        for name in pmu.sysfs.and_then(|sysfs| sysfs.event_names().ok()).into_iter().flatten() {
             index.entry(name.to_ascii_lowercase()).or_default().push(position);
         }
     }

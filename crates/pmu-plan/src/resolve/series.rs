@@ -8,11 +8,11 @@ use pmu_sysfs::{PmuKind, family};
 use super::generic::Generic;
 use super::{Resolver, parse};
 use crate::plan::Series;
-use crate::{Error, Event, Merge, Plan};
+use crate::{Error, Event, Merge, Plan, Row};
 
 impl Resolver<'_, '_> {
     pub(crate) fn is_hybrid(&self, event: &Event) -> bool {
-        event.pmu.kind == PmuKind::Core && self.sources.cores().is_ok_and(|cores| cores.len() > 1)
+        event.pmu.kind == PmuKind::Core && self.registry.cores().is_ok_and(|cores| cores.len() > 1)
     }
 
     /// The rows of an event that a formula names.
@@ -57,7 +57,8 @@ impl Resolver<'_, '_> {
                 ("name", Some(Value::Text(name))) => Some(name),
                 _ => None,
             });
-        let (several, typed) = (rows.len() > 1, Arc::<str>::from(given.unwrap_or(spec.text)));
+        let several = rows.len() > 1;
+        let typed = Arc::<str>::from(given.unwrap_or(spec.text));
         let name = |events: &[Event]| {
             let first = &events[0];
             let pmu = if events.len() > 1 { family(&first.pmu.name) } else { &first.pmu.name };
@@ -87,11 +88,8 @@ pub(crate) fn keep_typed_names(plan: &mut Plan) {
     let is_only_pmu = pmu.kind == PmuKind::Core
         && !pmu.name.starts_with("cpu_")
         && plan.events.iter().all(|event| event.pmu == pmu);
-    for row in plan
-        .rows
-        .iter_mut()
-        .filter(|row| is_only_pmu && row.name == qualified(&pmu.name, &row.spec))
-    {
+    let was_qualified = |row: &&mut Row| row.name == qualified(&pmu.name, &row.spec);
+    for row in plan.rows.iter_mut().filter(|_| is_only_pmu).filter(was_qualified) {
         row.name = row.spec.to_string();
     }
 }

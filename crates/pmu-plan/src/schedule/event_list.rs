@@ -35,7 +35,8 @@ struct TopdownState {
     typed_slots: Vec<Event>,
     /// The group that gathers the current list's topdown events that are in no braces.
     loose_group: Option<usize>,
-    /// Would-be groups that one of `typed_slots` can lead, and whether each is a lone event.
+    /// Topdown events that wait until every one of `typed_slots` has its group, so that they can
+    /// join one. The flag says that they were in no braces.
     waiting: Vec<(Vec<EventId>, bool)>,
 }
 
@@ -52,7 +53,8 @@ impl Resolver<'_, '_> {
         lists: &[EventList],
     ) -> Result<(), Error> {
         let mut resolved: Vec<Vec<Item>> = Vec::new();
-        let (mut size, mut paired) = (plan.events.len(), 0);
+        let mut size = plan.events.len();
+        let mut paired = 0;
         for list in lists {
             resolved.push(self.items(list, &mut size)?);
             if !list.cgroups.is_empty() {
@@ -113,11 +115,10 @@ impl Resolver<'_, '_> {
     }
 
     fn add_item(&self, plan: &mut Plan, item: Item, state: &mut TopdownState) {
-        let (first_row, first_event) = (plan.rows.len(), plan.events.len());
-        let expanded = item
-            .members
-            .iter()
-            .any(|member| member.len() > 1 && member[0].events[0].tracepoint.is_none());
+        let first_row = plan.rows.len();
+        let first_event = plan.events.len();
+        let spans_pmus = |rows: &Member| rows.len() > 1 && rows[0].events[0].tracepoint.is_none();
+        let expanded = item.members.iter().any(spans_pmus);
         for member in item.members {
             let origin = RowId(plan.rows.len());
             for series in member {
@@ -150,11 +151,8 @@ impl Resolver<'_, '_> {
                 state.waiting.push((part.events.clone(), is_loose_topdown));
                 continue;
             }
-            if is_loose_topdown
-                && state
-                    .loose_group
-                    .is_some_and(|group| self.join_topdown(plan, group, &part.events))
-            {
+            let loose_group = state.loose_group.filter(|_| is_loose_topdown);
+            if loose_group.is_some_and(|group| self.join_topdown(plan, group, &part.events)) {
                 continue;
             }
             let topdown = self.lead_with_slots(plan, part);
@@ -181,11 +179,8 @@ impl Resolver<'_, '_> {
     fn divide(&self, plan: &Plan, counters: Vec<EventId>) -> Vec<Part> {
         // Beside a PMU that covers only some CPUs, a software event would miss the rest.
         let can_host = |event: &&Event| event.pmu.kind == PmuKind::Core && !self.is_hybrid(event);
-        let host = counters
-            .iter()
-            .map(|&id| &plan[id])
-            .find(can_host)
-            .map(|event| event.pmu.name.as_str());
+        let host = counters.iter().map(|&id| &plan[id]).find(can_host);
+        let host = host.map(|event| event.pmu.name.as_str());
         let key = |id: EventId| {
             let event = &plan[id];
             let pmu = if event.pmu.is_software() { host } else { Some(event.pmu.name.as_str()) };
@@ -253,9 +248,11 @@ impl Resolver<'_, '_> {
         plan.groups[group].topdown = self.lead_with_slots(plan, &mut part);
         // Only a leader may be pinned or exclusive.
         if let Some(old) = plan.events[old_leader.0].attr_mut() {
-            let flags = (std::mem::take(&mut old.pinned), std::mem::take(&mut old.exclusive));
+            let pinned = std::mem::take(&mut old.pinned);
+            let exclusive = std::mem::take(&mut old.exclusive);
             if let Some(leader) = plan.events[part.events[0].0].attr_mut() {
-                (leader.pinned, leader.exclusive) = flags;
+                leader.pinned = pinned;
+                leader.exclusive = exclusive;
             }
         }
         plan.groups[group].events = part.events;
@@ -270,10 +267,8 @@ fn pair_cgroups<'m>(
 ) -> Result<usize, Error> {
     let assign = |member: &mut Member, name: &str| {
         let cgroup = (!name.is_empty()).then(|| Arc::from(name));
-        member
-            .iter_mut()
-            .flat_map(|series| &mut series.events)
-            .for_each(|event| event.cgroup.clone_from(&cgroup));
+        let events = member.iter_mut().flat_map(|series| &mut series.events);
+        events.for_each(|event| event.cgroup.clone_from(&cgroup));
     };
     for name in cgroups {
         assign(members.next().ok_or_else(|| Error::CgroupWithoutEvent(name.clone()))?, name);

@@ -11,7 +11,7 @@ use pmu_pack::{Capacity, Counter, Demand, Packing, fits, live_shares};
 const ORDER_MARGIN: f64 = 1.05;
 
 /// What one metric asks of the packing. The numbers are positions among one PMU's events, sorted.
-pub(crate) struct Wish {
+pub(crate) struct GroupRequest {
     /// The inputs of its formula.
     pub(crate) inputs: Vec<usize>,
     /// Those, and the inputs of its threshold if they are counted.
@@ -19,7 +19,7 @@ pub(crate) struct Wish {
     pub(crate) may_group: bool,
 }
 
-impl Wish {
+impl GroupRequest {
     /// The inputs to keep together. Topdown events are shares of one whole, so they always are.
     fn set(&self, demands: &[Demand], is_grouped: bool) -> Vec<usize> {
         let stays = |&at: &usize| {
@@ -29,28 +29,31 @@ impl Wish {
     }
 }
 
-/// Packs `demands`, with a home for each of `wishes`. With `is_strict`, no wish gives way.
+/// Packs `demands` so that the inputs of each of `requests` share a group. Unless `is_strict`, some
+/// are split if that keeps events on the counters for longer.
 pub(crate) fn pack(
     capacity: Capacity,
     demands: &[Demand],
-    wishes: &[Wish],
+    requests: &[GroupRequest],
     is_strict: bool,
 ) -> Packing {
-    let sets: Vec<_> = wishes.iter().map(|wish| wish.set(demands, wish.may_group)).collect();
+    let sets: Vec<_> =
+        requests.iter().map(|request| request.set(demands, request.may_group)).collect();
     let packing = pmu_pack::pack(capacity, demands, &sets);
     if is_strict || packing.groups.len() < 2 {
         return packing;
     }
-    let is_loose = |wish: &&Wish| {
-        let needs: Vec<_> = wish.with_threshold.iter().map(|&at| demands[at]).collect();
-        wish.may_group && !fits(capacity, &needs)
+    let is_loose = |request: &&GroupRequest| {
+        let needs: Vec<_> = request.with_threshold.iter().map(|&at| demands[at]).collect();
+        request.may_group && !fits(capacity, &needs)
     };
-    let loose: Vec<_> = wishes.iter().filter(is_loose).collect();
-    let is_firm = |wish: &Wish| {
-        wish.may_group
-            && !loose.iter().any(|larger| holds(&larger.with_threshold, &wish.with_threshold))
+    let loose: Vec<_> = requests.iter().filter(is_loose).collect();
+    let is_firm = |request: &GroupRequest| {
+        request.may_group
+            && !loose.iter().any(|larger| holds(&larger.with_threshold, &request.with_threshold))
     };
-    let firm: Vec<_> = wishes.iter().map(|wish| wish.set(demands, is_firm(wish))).collect();
+    let firm: Vec<_> =
+        requests.iter().map(|request| request.set(demands, is_firm(request))).collect();
     let live = mean_share(capacity, demands, &packing.groups);
     if firm == sets
         || live >= ORDER_MARGIN * mean_share(capacity, demands, &unpacked(demands, &firm))

@@ -8,13 +8,14 @@ use rustc_hash::FxHashMap;
 use crate::plan::Series;
 use crate::resolve::Resolver;
 use crate::resolve::generic::Generic;
-use crate::resolve::registry::Unit;
+use crate::resolve::registry::KnownPmu;
 use crate::{Attr, Event, Group, Merge, Plan, PmuInfo, Source};
 
 const SLOTS: u64 = 0x400;
 const ARM_CYCLES: u64 = 0x11;
-/// AMD's retired FLOPs, and the bits of a config that hold AMD's event code.
-const AMD_FLOPS: (u64, u64) = (0x003, 0xf_0000_00ff);
+/// The bits of a config that hold AMD's event code.
+const AMD_EVENT_MASK: u64 = 0xf_0000_00ff;
+const AMD_RETIRED_FLOPS: u64 = 0x003;
 /// Sandy Bridge, Ivy Bridge and Haswell, whose memory events leak into the sibling thread's counters.
 const LEAKY_MODELS: [&str; 8] = ["2A", "2D", "3A", "3E", "3C", "3F", "45", "46"];
 
@@ -37,8 +38,9 @@ impl Topdown {
     }
 }
 
+/// Whose rules the counters of a PMU follow.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Design {
+pub(crate) enum Vendor {
     IntelCore,
     AmdCore,
     ArmCore,
@@ -46,19 +48,19 @@ pub(crate) enum Design {
 }
 
 impl<'a> Resolver<'_, 'a> {
-    fn unit_of(&self, pmu: &PmuInfo) -> Option<&Unit<'a>> {
-        self.sources.unit(&pmu.name).ok().flatten()
+    fn known_pmu(&self, pmu: &PmuInfo) -> Option<&KnownPmu<'a>> {
+        self.registry.pmu(&pmu.name).ok().flatten()
     }
 
     pub(crate) fn has_slots(&self, pmu: &PmuInfo) -> bool {
-        let names = || self.unit_of(pmu)?.sysfs?.event_names().ok();
+        let names = || self.known_pmu(pmu)?.sysfs?.event_names().ok();
         pmu.type_id == Attr::RAW
             && names().is_some_and(|mut names| names.any(|name| name == "slots"))
     }
 
     /// The vendor, family and model of an x86 CPU.
     fn x86_id(&self) -> Option<(&str, u32, &str)> {
-        let mut parts = self.sources.machine.cpuid()?.split('-');
+        let mut parts = self.registry.machine.cpuid()?.split('-');
         Some((parts.next()?, parts.next()?.parse().ok()?, parts.next()?))
     }
 
@@ -66,15 +68,15 @@ impl<'a> Resolver<'_, 'a> {
         matches!(self.x86_id(), Some(("GenuineIntel", ..)))
     }
 
-    pub(crate) fn design(&self, pmu: &PmuInfo) -> Design {
+    pub(crate) fn vendor(&self, pmu: &PmuInfo) -> Vendor {
         match pmu.kind {
-            PmuKind::Core if pmu.name.starts_with("arm") => Design::ArmCore,
+            PmuKind::Core if pmu.name.starts_with("arm") => Vendor::ArmCore,
             PmuKind::Core => match self.x86_id() {
-                Some(("GenuineIntel", ..)) => Design::IntelCore,
-                Some(("AuthenticAMD" | "HygonGenuine", 0x17.., _)) => Design::AmdCore,
-                _ => Design::Other,
+                Some(("GenuineIntel", ..)) => Vendor::IntelCore,
+                Some(("AuthenticAMD" | "HygonGenuine", 0x17.., _)) => Vendor::AmdCore,
+                _ => Vendor::Other,
             },
-            _ => Design::Other,
+            _ => Vendor::Other,
         }
     }
 
@@ -88,7 +90,7 @@ impl<'a> Resolver<'_, 'a> {
         };
         is_memory_event
             && matches!(self.x86_id(), Some((_, 6, model)) if LEAKY_MODELS.contains(&model))
-            && self.sources.machine.smt_active().unwrap_or(true)
+            && self.registry.machine.smt_active().unwrap_or(true)
     }
 
     pub(crate) fn topdown(&self, event: &Event) -> Option<Topdown> {
@@ -105,7 +107,8 @@ impl<'a> Resolver<'_, 'a> {
     pub(crate) fn slots_for(&self, metric: &Event) -> Series {
         let exclude = metric.attr().map(|attr| attr.exclude).unwrap_or_default();
         let source = Source::Kernel(Attr { exclude, ..Attr::new(Attr::RAW, SLOTS) });
-        let (cgroup, cpus) = (metric.cgroup.clone(), metric.cpus.clone());
+        let cgroup = metric.cgroup.clone();
+        let cpus = metric.cpus.clone();
         let event = Event { cgroup, cpus, ..Event::new(metric.pmu.clone(), source) };
         match self.is_hybrid(metric) || self.request.merge == Merge::Nothing {
             true => Series::single(&format!("{}/slots/", metric.pmu.name), event),
@@ -121,15 +124,17 @@ impl<'a> Resolver<'_, 'a> {
         if pmu.is_software() || unlimited || name.ends_with("free_running") {
             return None;
         }
-        let tables =
-            self.unit_of(pmu).and_then(|unit| self.sources.tables(unit).ok()).unwrap_or_default();
+        let tables = self
+            .known_pmu(pmu)
+            .and_then(|known| self.registry.tables(known).ok())
+            .unwrap_or_default();
         let stated =
             tables.iter().find_map(|table| table.counters()).filter(|count| count.general > 0);
-        let (general, fixed) = match (self.design(pmu), name) {
-            (Design::IntelCore, _) if self.has_slots(pmu) => (8, 0b1111),
-            (Design::IntelCore, "cpu_atom" | "cpu_lowpower") => (6, 0b111_0111),
-            (Design::IntelCore, _) => (4, 0b111_0111),
-            (Design::ArmCore, _) => (6, 1),
+        let (general, fixed) = match (self.vendor(pmu), name) {
+            (Vendor::IntelCore, _) if self.has_slots(pmu) => (8, 0b1111),
+            (Vendor::IntelCore, "cpu_atom" | "cpu_lowpower") => (6, 0b111_0111),
+            (Vendor::IntelCore, _) => (4, 0b111_0111),
+            (Vendor::ArmCore, _) => (6, 1),
             (_, "cpu" | "amd_l3") => (6, 0),
             _ => (4, 1),
         };
@@ -146,9 +151,9 @@ impl<'a> Resolver<'_, 'a> {
         let either = |fixed| Counter::Either { fixed, general };
         let (generic, code) =
             if attr.is_generic() { (event.generic, u64::MAX) } else { (None, attr.code()) };
-        let counter = match (self.design(&event.pmu), self.topdown(event)) {
+        let counter = match (self.vendor(&event.pmu), self.topdown(event)) {
             (_, Some(Topdown::Metric(index))) => Counter::TopdownMetric { slots, field: index },
-            (Design::IntelCore, _) => match (generic, code) {
+            (Vendor::IntelCore, _) => match (generic, code) {
                 (Some(Generic::INSTRUCTIONS), _) | (_, 0xc0) => either(0),
                 (Some(Generic::CYCLES), _) | (_, 0x3c) => either(1),
                 (Some(Generic::REF_CYCLES), _) => Counter::Fixed(2),
@@ -161,8 +166,8 @@ impl<'a> Resolver<'_, 'a> {
                 }
                 _ => Counter::General(general),
             },
-            (Design::AmdCore, _) if code & AMD_FLOPS.1 == AMD_FLOPS.0 => Counter::Pair,
-            (Design::ArmCore, _) if generic == Some(Generic::CYCLES) || code == ARM_CYCLES => {
+            (Vendor::AmdCore, _) if code & AMD_EVENT_MASK == AMD_RETIRED_FLOPS => Counter::Pair,
+            (Vendor::ArmCore, _) if generic == Some(Generic::CYCLES) || code == ARM_CYCLES => {
                 either(0)
             }
             _ if matches!(event.counters, Some(Counters::Fixed(_)))
@@ -173,17 +178,15 @@ impl<'a> Resolver<'_, 'a> {
             _ => Counter::General(general),
         };
         let register =
-            (self.design(&event.pmu) == Design::IntelCore).then(|| shared_register(attr)).flatten();
+            (self.vendor(&event.pmu) == Vendor::IntelCore).then(|| shared_register(attr)).flatten();
         Demand { counter, register }
     }
 
     /// What the members of `group` need. Its leader's demand will have the index `first`.
     pub(crate) fn demands(&self, plan: &Plan, group: &Group, first: usize) -> Vec<Demand> {
         let members = group.events.iter().map(|&id| &plan[id]);
-        members
-            .filter(|event| !event.pmu.is_software())
-            .map(|event| self.demand(event, first))
-            .collect()
+        let on_counters = members.filter(|event| !event.pmu.is_software());
+        on_counters.map(|event| self.demand(event, first)).collect()
     }
 
     /// Works out for how much of the time each group will be on the counters.
@@ -197,22 +200,22 @@ impl<'a> Resolver<'_, 'a> {
             let Some(capacity) = self.capacity(plan.pmu_of(&plan.groups[indices[0]])) else {
                 continue;
             };
-            let (mut demands, mut groups) = (Vec::new(), Vec::new());
+            let mut demands = Vec::new();
+            let mut groups = Vec::new();
             for &index in indices {
                 let first = demands.len();
                 demands.extend(self.demands(plan, &plan.groups[index], first));
                 groups.push((first..demands.len()).collect());
             }
-            shares.extend(
-                indices.iter().copied().zip(pmu_pack::live_shares(capacity, &demands, &groups)),
-            );
+            let live = pmu_pack::live_shares(capacity, &demands, &groups);
+            shares.extend(indices.iter().copied().zip(live));
         }
         shares.into_iter().for_each(|(index, share)| plan.groups[index].share = share);
     }
 
     /// Whether `group` would fit, were it not for the counters that its exclusive events keep idle.
     pub(crate) fn is_blocked_by_erratum(&self, plan: &Plan, group: &Group) -> bool {
-        if group.events.len() < 2 || self.design(plan.pmu_of(group)) != Design::IntelCore {
+        if group.events.len() < 2 || self.vendor(plan.pmu_of(group)) != Vendor::IntelCore {
             return false;
         }
         let demands = self.demands(plan, group, 0);

@@ -24,11 +24,8 @@ impl Resolver<'_, '_> {
             if group.cohesion == Cohesion::Weak && is_too_large() {
                 let (together, apart) = group.events.split_at(group.topdown.max(1));
                 groups.push(Group { events: together.to_vec(), ..group });
-                groups.extend(apart.iter().map(|&id| Group {
-                    events: vec![id],
-                    topdown: 0,
-                    ..group
-                }));
+                let alone = |&id| Group { events: vec![id], topdown: 0, ..group };
+                groups.extend(apart.iter().map(alone));
             } else {
                 groups.push(group);
             }
@@ -52,11 +49,8 @@ impl Resolver<'_, '_> {
                 if let Some((pmu, Some(capacity))) =
                     capacities.get_key_value(&plan.pmu_of(group).name)
                 {
-                    needs
-                        .entry(pmu)
-                        .or_insert((*capacity, Vec::new()))
-                        .1
-                        .extend(self.demands(plan, group, 0));
+                    let (_, demands) = needs.entry(pmu).or_insert((*capacity, Vec::new()));
+                    demands.extend(self.demands(plan, group, 0));
                 }
             }
             if needs.is_empty() {
@@ -68,9 +62,8 @@ impl Resolver<'_, '_> {
                     fits(*capacity, &[taken(pmu), demands].concat())
                 })
             };
-            let pass = (loads.len().saturating_sub(LOOK_BACK)..loads.len())
-                .find(has_room)
-                .unwrap_or(loads.len());
+            let mut latest = loads.len().saturating_sub(LOOK_BACK)..loads.len();
+            let pass = latest.find(has_room).unwrap_or(loads.len());
             loads.resize_with(loads.len().max(pass + 1), FxHashMap::default);
             for (pmu, (_, demands)) in needs {
                 loads[pass].entry(pmu.to_owned()).or_default().extend(demands);
@@ -83,7 +76,8 @@ impl Resolver<'_, '_> {
 /// The groups, in sets that must be in one pass because a row sums their events.
 fn sharing_rows(plan: &Plan) -> Vec<Vec<usize>> {
     let row_of = plan.rows_by_event();
-    let (mut sets, mut set_of_row) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
+    let mut sets = Vec::<Vec<usize>>::new();
+    let mut set_of_row = FxHashMap::default();
     for (index, group) in plan.groups.iter().enumerate() {
         let rows = group.events.iter().map(|id| row_of[id.0]);
         let set = rows.clone().find_map(|row| set_of_row.get(&row).copied()).unwrap_or(sets.len());

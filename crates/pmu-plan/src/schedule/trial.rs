@@ -9,7 +9,7 @@ use std::sync::Arc;
 use pmu_pack::{Capacity, Counter, Demand, Packing};
 use pmu_sysfs::PmuKind;
 
-use super::hardware::Design;
+use super::hardware::Vendor;
 use crate::resolve::Resolver;
 use crate::resolve::generic::Generic;
 use crate::{Attr, Error, Event, Planner, PmuInfo, Probe, Request, Scope, Source};
@@ -38,10 +38,11 @@ impl Planner<'_> {
         let resolver = Resolver { probe: Some(probe), ..self.resolver(&request) };
         let count = |pmu: &Arc<PmuInfo>| {
             let trial = Trial { resolver, pmu, is_pinned: false };
-            let (stated, free) = (resolver.capacity(pmu)?, trial.capacity()?);
+            let stated = resolver.capacity(pmu)?;
+            let free = trial.capacity()?;
             Some(free.general.saturating_sub((free.fixed != stated.fixed).into()))
         };
-        let pmus = self.sources.cores()?.iter().map(|core| core.info());
+        let pmus = self.registry.cores()?.iter().map(|core| core.info());
         pmus.map(|pmu| Ok(FreeCounters { general: count(pmu.clone()?), pmu: pmu?.clone() }))
             .collect()
     }
@@ -77,7 +78,7 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
 
     fn generic(self, name: &str) -> Option<Event> {
         let generic @ Generic::Core(kind, config) = Generic::named(name)? else { return None };
-        let attr = self.resolver.sources.generic_attr(self.pmu, kind, config);
+        let attr = self.resolver.registry.generic_attr(self.pmu, kind, config);
         let mut event = Event::new(self.pmu.clone(), Source::Kernel(attr));
         event.generic = Some(generic);
         self.resolver.make_portable(&mut event);
@@ -86,9 +87,10 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
 
     /// The counters that are free, if the trial works.
     fn capacity(self) -> Option<Capacity> {
-        let design = self.resolver.design(self.pmu);
-        let plain = if design == Design::ArmCore { "instructions" } else { "branch-misses" };
-        let (plain, cycles) = (*self.generic(plain)?.attr()?, self.generic("cycles")?);
+        let vendor = self.resolver.vendor(self.pmu);
+        let plain = if vendor == Vendor::ArmCore { "instructions" } else { "branch-misses" };
+        let plain = *self.generic(plain)?.attr()?;
+        let cycles = self.generic("cycles")?;
         let mut free = self.resolver.capacity(self.pmu)?;
         let general = self.fit([plain; MOST_COUNTERS])?;
         free.general = general as u32;
@@ -130,7 +132,7 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
             }
         }
         let (mut capacity, trial) = self.free_capacity()?;
-        self.yield_to_sibling(&mut capacity, demands);
+        self.allow_for_sibling(&mut capacity, demands);
         let mut is_measured = vec![false; demands.len()];
         loop {
             let packing = pack(capacity, demands);
@@ -155,11 +157,12 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
 
     /// An exclusive event limits both threads of its core. When whole CPUs are counted, any group
     /// may meet one on the sibling, and so all must make do with what it leaves.
-    fn yield_to_sibling(self, capacity: &mut Capacity, demands: &mut [Demand]) {
+    fn allow_for_sibling(self, capacity: &mut Capacity, demands: &mut [Demand]) {
         let mut any = false;
         for demand in demands.iter_mut().filter(|_| self.resolver.request.scope != Scope::Tasks) {
             if let Counter::Exclusive(mask) = demand.counter {
-                (demand.counter, any) = (Counter::General(mask), true);
+                demand.counter = Counter::General(mask);
+                any = true;
             }
         }
         if any {
