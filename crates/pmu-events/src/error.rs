@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use crate::FORMAT_VERSION;
+use crate::layout::FORMAT_VERSION;
 
 /// The result of reading a catalog.
 pub type Result<T, E = CatalogError> = std::result::Result<T, E>;

@@ -13,6 +13,8 @@ mod location;
 mod metric;
 mod reader;
 mod table;
+// Only pmu-jevents writes catalogs, and the two crates are released together.
+#[doc(hidden)]
 pub mod write;
 
 pub use bundle::{Bundle, BundleMetric};
@@ -21,7 +23,7 @@ pub use cpuid::{IdRule, compat_matches, cpuid_matches};
 pub use error::{CatalogError, ErrorKind, Result};
 pub use event::{Counters, Event, RetireLatency};
 pub use layers::Catalogs;
-pub use layout::FORMAT_VERSION;
+
 pub use location::Location;
 pub use metric::{Aggregation, Constraint, Metric};
 pub use table::{CounterCount, DEFAULT_CORE, Model, PmuTable};

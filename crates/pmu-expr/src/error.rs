@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::{Literal, MAX_LENGTH, MAX_NESTING, MAX_REFERENCE_DEPTH};
+use crate::Literal;
+use crate::limits::{MAX_LENGTH, MAX_NESTING, MAX_REFERENCE_DEPTH};
 
 /// A formula that is not in the language.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,10 +39,10 @@ pub enum ParseErrorKind {
     /// The formula stops short.
     #[error("the formula ends where {0} should follow")]
     UnexpectedEnd(&'static str),
-    /// More than [`MAX_LENGTH`] bytes.
+    /// More than 65,536 bytes.
     #[error("the formula is longer than {MAX_LENGTH} bytes")]
     TooLong,
-    /// More than [`MAX_NESTING`] open parentheses.
+    /// More than 256 open parentheses.
     #[error("parentheses nest more than {MAX_NESTING} deep")]
     TooDeep,
 }
@@ -72,7 +73,7 @@ pub enum CompileError {
     /// A metric refers to itself. The path starts and ends with that metric.
     #[error("metrics refer to each other in a cycle: {}", .0.join(" -> "))]
     Cycle(Vec<String>),
-    /// A chain of more than [`MAX_REFERENCE_DEPTH`] metrics starts at the one named.
+    /// A chain of more than 64 metrics starts at the one named.
     #[error("references from metric {0} go more than {MAX_REFERENCE_DEPTH} deep")]
     ReferencesTooDeep(String),
 }

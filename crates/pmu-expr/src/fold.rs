@@ -13,9 +13,10 @@ use crate::ast::{NodeId, Span, Syntax};
 use crate::dropped::Cause;
 use crate::graph::{Graph, Value, ValueId};
 use crate::lexer::unescape;
+use crate::limits::MAX_REFERENCE_DEPTH;
 use crate::names::{Definition, Names, Symbol, with_runtime_value};
 use crate::operator::{Operator, picks_first};
-use crate::{CompileError, DropReason, Environment, Expr, InputKind, MAX_REFERENCE_DEPTH};
+use crate::{CompileError, DropReason, Environment, Expr, InputKind};
 
 /// What a compiler remembers from one call to the next.
 #[derive(Debug, Default)]

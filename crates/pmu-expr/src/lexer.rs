@@ -2,7 +2,8 @@
 
 use logos::Logos;
 
-use crate::{Literal, MAX_NESTING, ParseError, ParseErrorKind};
+use crate::limits::MAX_NESTING;
+use crate::{Literal, ParseError, ParseErrorKind};
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[ \t\r\n]+")]

@@ -25,7 +25,6 @@ pub use compile::Compiler;
 pub use dropped::{DropReason, Dropped};
 pub use environment::{Environment, StaticEnvironment};
 pub use error::{CompileError, ParseError, ParseErrorKind};
-pub use limits::{MAX_LENGTH, MAX_NESTING, MAX_REFERENCE_DEPTH};
 pub use literal::Literal;
 pub use parse::parse;
 pub use program::{Input, Program, Scratch};

@@ -1,10 +1,10 @@
 //! The largest formulas that are accepted.
 
 /// The most bytes in a formula. The longest in Linux 7.3 has 2,000.
-pub const MAX_LENGTH: usize = 65_536;
+pub(crate) const MAX_LENGTH: usize = 65_536;
 
 /// The most parentheses open at once. Linux 7.3 needs 8.
-pub const MAX_NESTING: usize = 256;
+pub(crate) const MAX_NESTING: usize = 256;
 
 /// The most metrics in a chain of references.
-pub const MAX_REFERENCE_DEPTH: usize = 64;
+pub(crate) const MAX_REFERENCE_DEPTH: usize = 64;

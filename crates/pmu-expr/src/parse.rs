@@ -4,7 +4,8 @@ use lalrpop_util::ParseError as Failure;
 
 use crate::ast::{Builder, Span};
 use crate::grammar::FormulaParser;
-use crate::{Expr, MAX_LENGTH, ParseError, ParseErrorKind, lexer};
+use crate::limits::MAX_LENGTH;
+use crate::{Expr, ParseError, ParseErrorKind, lexer};
 
 /// Parses a `MetricExpr` or a `MetricThreshold`.
 ///

@@ -137,20 +137,20 @@ fn errors_name_the_place_and_the_cause() {
 fn the_longest_formulas_need_no_deep_stack() {
     for (link, expected) in [("x+", 32_768.0), ("--", 1.0), ("2 if x<0 else ", 1.0), ("x&0|", 1.0)]
     {
-        let formula = link.repeat((MAX_LENGTH - 1) / link.len()) + "x";
+        let formula = link.repeat(65_535 / link.len()) + "x";
         let program = compile(&formula, &[]).unwrap();
         assert_eq!(program.evaluate(&[1.0], &mut Scratch::new()), Some(expected), "{link}");
     }
-    assert_eq!(parse(&"x".repeat(MAX_LENGTH + 1)).unwrap_err().kind, ParseErrorKind::TooLong);
+    assert_eq!(parse(&"x".repeat(65_537)).unwrap_err().kind, ParseErrorKind::TooLong);
     let nested = |depth| "(".repeat(depth) + "x" + &")".repeat(depth);
-    assert!(parse(&nested(MAX_NESTING)).is_ok());
-    assert_eq!(parse(&nested(MAX_NESTING + 1)).unwrap_err().kind, ParseErrorKind::TooDeep);
+    assert!(parse(&nested(256)).is_ok());
+    assert_eq!(parse(&nested(257)).unwrap_err().kind, ParseErrorKind::TooDeep);
 }
 
 #[test]
 fn references_are_shared_and_limited_in_any_order() {
     let mut machine = machine(&[("m1", "x if #smt_on else y")]);
-    for n in 2..=MAX_REFERENCE_DEPTH + 1 {
+    for n in 2..=65 {
         machine.metrics.insert(format!("m{n}"), format!("m{0} + m{0}", n - 1));
     }
     let mut compiler = Compiler::new();

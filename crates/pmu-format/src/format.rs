@@ -20,11 +20,11 @@ pub enum ConfigWord {
 
 impl ConfigWord {
     /// Every word, in the order of [`Config::words`].
-    pub const ALL: [Self; 5] =
+    const ALL: [Self; 5] =
         [Self::Config, Self::Config1, Self::Config2, Self::Config3, Self::Config4];
 
     /// The field's name in `perf_event_attr`.
-    pub fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         ["config", "config1", "config2", "config3", "config4"][self as usize]
     }
 
@@ -134,18 +134,6 @@ impl Config {
             rest = rest.checked_shr(width).unwrap_or(0);
         }
         Ok(())
-    }
-
-    /// The value that a field holds.
-    pub fn get(&self, field: Format) -> u64 {
-        let word = self.0[field.word as usize];
-        let mut value = 0;
-        let mut filled = 0;
-        for (first, width) in field.runs() {
-            value |= (word >> first & low_bits(width)) << filled;
-            filled += width;
-        }
-        value
     }
 }
 

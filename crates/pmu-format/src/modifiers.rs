@@ -92,12 +92,6 @@ impl Modifiers {
         self == Self::default()
     }
 
-    /// The set with `modifier` added.
-    #[must_use]
-    pub fn with(self, modifier: Modifier) -> Self {
-        Self { letters: self.letters | 1 << modifier as u16, ..self }
-    }
-
     /// The set with `modifier` taken out.
     #[must_use]
     pub fn without(self, modifier: Modifier) -> Self {

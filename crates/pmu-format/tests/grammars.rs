@@ -101,7 +101,6 @@ proptest! {
         let places = (0..64).filter(|bit| mask >> bit & 1 == 1).enumerate();
         let bits: u64 = places.map(|(from, to)| (value >> from & 1) << to).sum();
         prop_assert_eq!(config.words()[0], before & !mask | bits);
-        prop_assert_eq!(config.get(field), value);
         prop_assert_eq!(Format::parse(&field.to_string()), Ok(field));
     }
 

@@ -6,7 +6,16 @@ use pmu_events::CatalogError;
 use pmu_expr::CompileError;
 use pmu_format::{ParseErrorKind, Span, TooWide};
 
-use crate::Plan;
+/// The most events that a plan may hold, after every pattern is expanded.
+pub(crate) const MAX_EVENTS: usize = 250_000;
+
+/// The most operands and operations in all of a plan's formulas, after every reference to a
+/// metric is expanded.
+pub(crate) const MAX_FORMULA_TERMS: usize = 1_000_000;
+
+pub(crate) fn check_size(events: usize) -> Result<(), Error> {
+    if events > MAX_EVENTS { Err(Error::TooManyEvents) } else { Ok(()) }
+}
 
 /// A request that cannot be planned.
 #[derive(Debug, thiserror::Error)]
@@ -97,11 +106,11 @@ pub enum Error {
         /// Similar names.
         nearest: Vec<String>,
     },
-    /// The request expands to more than [`Plan::MAX_EVENTS`] events.
-    #[error("the request expands to more than {} events", Plan::MAX_EVENTS)]
+    /// The request expands to more than 250,000 events.
+    #[error("the request expands to more than {MAX_EVENTS} events")]
     TooManyEvents,
-    /// The request's formulas expand to more than [`Plan::MAX_FORMULA_TERMS`] terms.
-    #[error("the formulas expand to more than {} terms", Plan::MAX_FORMULA_TERMS)]
+    /// The request's formulas expand to more than a million terms.
+    #[error("the formulas expand to more than {MAX_FORMULA_TERMS} terms")]
     TooManyTerms,
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use pmu_expr::Program;
 
+use crate::error::check_size;
 use crate::{Error, Event, PmuInfo, Scope, Source, Unavailable};
 
 macro_rules! id {
@@ -179,13 +180,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The most events that a plan may hold, after every pattern is expanded.
-    pub const MAX_EVENTS: usize = 250_000;
-
-    /// The most operands and operations in all of a plan's formulas, after every reference to a
-    /// metric is expanded.
-    pub const MAX_FORMULA_TERMS: usize = 1_000_000;
-
     /// Every event.
     pub fn events(&self) -> &[Event] {
         &self.events
@@ -243,7 +237,7 @@ impl Plan {
 
     /// The same events, rows and metrics once for each cgroup.
     pub fn for_each_cgroup(&self, cgroups: &[impl AsRef<str>]) -> Result<Self, Error> {
-        Self::check_size(self.events.len().saturating_mul(cgroups.len()))?;
+        check_size(self.events.len().saturating_mul(cgroups.len()))?;
         let core_types = self.core_types.clone();
         let mut all = Self { core_types, scope: self.scope.clone(), ..Self::default() };
         for cgroup in cgroups {
@@ -263,10 +257,6 @@ impl Plan {
             all.metrics.append(&mut copy.metrics);
         }
         Ok(all)
-    }
-
-    pub(crate) fn check_size(events: usize) -> Result<(), Error> {
-        if events > Self::MAX_EVENTS { Err(Error::TooManyEvents) } else { Ok(()) }
     }
 
     fn renumber_rows(&mut self, new: impl Fn(RowId) -> RowId) {

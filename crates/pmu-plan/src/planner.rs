@@ -1,22 +1,31 @@
 //! The entry point.
 
+use std::fmt;
+
 use pmu_events::Catalogs;
-use pmu_format::{Modifiers, Selector};
+
 use pmu_sysfs::Machine;
 
+use crate::error::check_size;
 use crate::resolve::registry::Registry;
 use crate::resolve::series::keep_typed_names;
-use crate::resolve::{FixedPmus, Resolver, parse};
+use crate::resolve::{FixedPmus, Resolver};
 use crate::{Error, Event, Merge, Plan, Probe, Request, UserBundles, metrics, schedule};
 
 /// Plans requests for one machine, and remembers what it has looked up.
 pub struct Planner<'a> {
     pub(crate) registry: Registry<'a>,
-    pub(crate) user_bundles: Option<&'a UserBundles>,
+    pub(crate) user_bundles: &'a UserBundles,
     pub(crate) probe: Option<&'a dyn Probe>,
     fixed: FixedPmus,
     /// The default request, for the calls that take none.
     plain: Request,
+}
+
+impl fmt::Debug for Planner<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Planner").field("machine", self.machine()).finish_non_exhaustive()
+    }
 }
 
 impl<'a> Planner<'a> {
@@ -24,7 +33,8 @@ impl<'a> Planner<'a> {
     pub fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
         let registry = Registry::new(machine, catalogs);
         let plain = Request::default();
-        Self { registry, user_bundles: None, probe: None, fixed: FixedPmus::default(), plain }
+        let user_bundles = UserBundles::none();
+        Self { registry, user_bundles, probe: None, fixed: FixedPmus::default(), plain }
     }
 
     /// Asks `probe` how many counters are free, and whether each group that it makes runs.
@@ -36,7 +46,7 @@ impl<'a> Planner<'a> {
     /// Adds a user's own bundles, which win over built-in ones of the same name.
     #[must_use]
     pub fn with_bundles(self, bundles: &'a UserBundles) -> Self {
-        Self { user_bundles: Some(bundles), ..self }
+        Self { user_bundles: bundles, ..self }
     }
 
     /// The machine that it plans for.
@@ -58,19 +68,7 @@ impl<'a> Planner<'a> {
 
     /// The events that a list in perf's syntax names, one for each PMU, without grouping them.
     pub fn encode(&self, list: &str) -> Result<Vec<Event>, Error> {
-        let resolver = Resolver { for_counting: false, ..self.resolver(&self.plain) };
-        let mut all = Vec::new();
-        for selector in &parse(list)? {
-            let (specs, modifiers) = match selector {
-                Selector::Event(spec) => (std::slice::from_ref(spec), Modifiers::default()),
-                Selector::Group { members, modifiers } => (members.as_slice(), *modifiers),
-            };
-            for spec in specs {
-                all.extend(resolver.resolve(list, spec, modifiers)?);
-                Plan::check_size(all.len())?;
-            }
-        }
-        Ok(all)
+        Resolver { for_counting: false, ..self.resolver(&self.plain) }.resolve_list(list)
     }
 
     /// Plans only the events of a request, encoded as perf would: no metric, ratio or default is added.
@@ -86,11 +84,11 @@ impl<'a> Planner<'a> {
         let resolver = self.filtered(request)?;
         let mut plan = Plan::default();
         resolver.add_event_lists(&mut plan, &request.events)?;
-        let own = request.bundles.iter().flat_map(|bundle| self.user_bundle_events(bundle));
+        let own = request.bundles.iter().flat_map(|bundle| self.user_bundles.events(bundle));
         let own: Vec<_> = own.map(|list| list.as_str().into()).collect();
         resolver.add_event_lists(&mut plan, &own)?;
-        metrics::add(self, resolver, &mut plan)?;
-        Plan::check_size(plan.events.len())?;
+        metrics::add(self.user_bundles, resolver, &mut plan)?;
+        check_size(plan.events.len())?;
         if request.merge == Merge::Nothing {
             keep_typed_names(&mut plan);
         }
@@ -104,12 +102,7 @@ impl<'a> Planner<'a> {
 
     /// The names of the bundles that have something to count on this machine, sorted.
     pub fn available_bundles(&self) -> Result<Vec<String>, Error> {
-        metrics::available_bundles(self, self.resolver(&self.plain))
-    }
-
-    /// The events of a user's bundle, apart from those of its metrics.
-    pub(crate) fn user_bundle_events(&self, bundle: &str) -> &'a [String] {
-        self.user_bundles.map_or(&[], |bundles| bundles.events(bundle))
+        metrics::available_bundles(self.user_bundles, self.resolver(&self.plain))
     }
 
     /// A resolver that keeps to the request's core type and PMU filter, which must exist.

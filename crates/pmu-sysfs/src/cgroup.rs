@@ -124,7 +124,7 @@ impl Cgroups {
     }
 
     /// Every cgroup as it is now, sorted: `/` for the root, and the others without a leading slash.
-    pub fn all(&self) -> Result<Vec<String>> {
+    fn all(&self) -> Result<Vec<String>> {
         let mut paths = vec![PathBuf::new()];
         let mut next = 0;
         while let Some(parent) = paths.get(next).cloned() {

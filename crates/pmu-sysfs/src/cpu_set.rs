@@ -17,7 +17,7 @@ pub struct CpuSetError(String);
 
 impl CpuSet {
     /// The highest CPU number that parses: eight times what Linux supports.
-    pub const MAX_CPU: u32 = 65_535;
+    const MAX_CPU: u32 = 65_535;
 
     /// The CPUs, lowest first.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u32> + Clone + '_ {
@@ -83,7 +83,8 @@ impl FromStr for CpuSet {
     fn from_str(list: &str) -> Result<Self, CpuSetError> {
         let range = |item: &str| {
             let (low, high) = item.split_once('-').unwrap_or((item, item));
-            let (low, high): (u32, u32) = (low.parse().ok()?, high.parse().ok()?);
+            let low: u32 = low.parse().ok()?;
+            let high: u32 = high.parse().ok()?;
             (low <= high && high <= Self::MAX_CPU).then_some((low, high))
         };
         // Blanks separate too, as in the output of `seq`, unless they stand around a dash.

@@ -48,7 +48,7 @@ impl Error {
     }
 
     /// Whether the file does not exist.
-    pub fn is_missing(&self) -> bool {
+    pub(crate) fn is_missing(&self) -> bool {
         self.is_errno(Errno::NOENT) || self.is_errno(Errno::NOTDIR)
     }
 

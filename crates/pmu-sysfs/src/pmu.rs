@@ -63,6 +63,12 @@ struct Events {
 pub struct Pmu {
     devices: Arc<Dir>,
     name: String,
+    cache: Cached,
+}
+
+/// The files of a PMU that have been read so far.
+#[derive(Debug, Default)]
+struct Cached {
     type_id: OnceLock<u32>,
     scope: OnceLock<(PmuKind, Option<CpuSet>)>,
     alias: OnceLock<Option<String>>,
@@ -73,8 +79,7 @@ pub struct Pmu {
 
 impl Pmu {
     pub(crate) fn new(devices: Arc<Dir>, name: String) -> Self {
-        let (type_id, scope, alias, identifier, formats, events) = Default::default();
-        Self { devices, name, type_id, scope, alias, identifier, formats, events }
+        Self { devices, name, cache: Cached::default() }
     }
 
     fn path(&self, file: &str) -> String {
@@ -89,7 +94,7 @@ impl Pmu {
     /// The value for `perf_event_attr.type`.
     pub fn type_id(&self) -> Result<u32> {
         let read = || self.devices.required(&self.path("type"));
-        cached(&self.type_id, read).copied()
+        cached(&self.cache.type_id, read).copied()
     }
 
     fn has_core_name(&self) -> bool {
@@ -103,7 +108,7 @@ impl Pmu {
     }
 
     fn scope(&self) -> Result<&(PmuKind, Option<CpuSet>)> {
-        cached(&self.scope, || {
+        cached(&self.cache.scope, || {
             let cpumask = self.devices.optional(&self.path("cpumask"))?;
             Ok(match (self.is_core(), cpumask) {
                 (true, None) => (PmuKind::Core, self.devices.optional(&self.path("cpus"))?),
@@ -128,17 +133,18 @@ impl Pmu {
     }
 
     /// A second name for the PMU.
-    pub fn alias(&self) -> Result<Option<&str>> {
-        Ok(cached(&self.alias, || self.devices.optional(&self.path("alias")))?.as_deref())
+    pub(crate) fn alias(&self) -> Result<Option<&str>> {
+        Ok(cached(&self.cache.alias, || self.devices.optional(&self.path("alias")))?.as_deref())
     }
 
     /// The hardware's id, which selects event tables for system PMUs.
     pub fn identifier(&self) -> Result<Option<&str>> {
-        Ok(cached(&self.identifier, || self.devices.optional(&self.path("identifier")))?.as_deref())
+        let read = || self.devices.optional(&self.path("identifier"));
+        Ok(cached(&self.cache.identifier, read)?.as_deref())
     }
 
     fn formats(&self) -> Result<&Files<Format>> {
-        cached(&self.formats, || {
+        cached(&self.cache.formats, || {
             let mut files = Vec::with_capacity(12);
             let add = |name: &str, _| files.push((name.to_owned(), OnceLock::new()));
             self.devices.visit(&self.path("format"), add)?;
@@ -166,7 +172,7 @@ impl Pmu {
     }
 
     fn events(&self) -> Result<&Events> {
-        cached(&self.events, || {
+        cached(&self.cache.events, || {
             let is_side_file = |name: &String| {
                 [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|end| name.ends_with(end))
             };

@@ -26,7 +26,7 @@ pub struct TaskStatus {
     /// The id of its parent process.
     pub parent: u32,
     /// It has exited, and has not been waited for.
-    pub has_exited: bool,
+    has_exited: bool,
     /// When it started, in clock ticks since boot. This tells it from a later task with the same id.
     pub started: u64,
     /// Its user and system time, in clock ticks.

@@ -68,7 +68,8 @@ fn milliseconds(seconds: f64) -> String {
 fn race(case: &Case, budget: Duration) -> Result<Vec<f64>> {
     let commands: Vec<_> =
         std::iter::once(&case.ours).chain(case.peer.as_ref().map(|(_, words)| words)).collect();
-    let (mut samples, start) = (vec![Vec::new(); commands.len()], Instant::now());
+    let mut samples = vec![Vec::new(); commands.len()];
+    let start = Instant::now();
     while samples[0].len() < FEWEST_ROUNDS || start.elapsed() < budget {
         for (words, samples) in commands.iter().zip(&mut samples) {
             samples.push(measure(case, words)?);

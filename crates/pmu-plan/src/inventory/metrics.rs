@@ -146,16 +146,16 @@ impl<'a> Inventory<'_, 'a> {
             return Ok(());
         }
         let builtin = Catalog::builtin().bundles().collect::<Result<Vec<_>, _>>()?;
-        let own = self.planner.user_bundles.filter(|_| self.is_machine());
+        let own = Some(self.planner.user_bundles).filter(|_| self.is_machine());
         let available =
             if self.is_machine() { self.planner.available_bundles()? } else { Vec::new() };
-        for name in bundle_names(self.planner)? {
+        for name in bundle_names(self.planner.user_bundles)? {
             let defs = own.and_then(|own| Some((own.description(name)?, own.definitions(name)?.1)));
             let is_own = defs.is_some();
             let builtin = builtin.iter().find(|bundle| bundle.name() == name);
             let (description, members) = match (defs, builtin) {
                 (Some((description, defs)), _) => {
-                    let events = self.planner.user_bundle_events(name).iter().map(String::as_str);
+                    let events = self.planner.user_bundles.events(name).iter().map(String::as_str);
                     (description, distinct(events.chain(defs.iter().map(|def| def.name))))
                 }
                 (None, Some(&bundle)) => (

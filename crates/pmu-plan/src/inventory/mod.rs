@@ -30,6 +30,7 @@ use crate::{Error, Planner, UnknownModel};
 /// assert!(listing.names().contains(&"task-clock"));
 /// # Ok::<(), pmu_plan::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct Inventory<'p, 'a> {
     planner: &'p Planner<'a>,
     /// Another CPU's models, in order of precedence. Empty for the planner's machine.

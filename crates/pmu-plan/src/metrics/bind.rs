@@ -9,10 +9,11 @@ use pmu_sysfs::{CpuSet, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::definition::{FormulaEnv, MetricDef, MetricSet, Role, SelectedMetric};
+use crate::error::{MAX_FORMULA_TERMS, check_size};
 use crate::plan::Series;
 use crate::resolve::Resolver;
 use crate::resolve::generic::Generic;
-use crate::{Attr, Error, Event, EventErrorKind, Plan, PmuInfo, Unavailable};
+use crate::{Attr, Error, Event, EventErrorKind, PmuInfo, Unavailable};
 
 /// Far more than any machine has chips, or cores on a chip.
 const MAX_INSTANCES: u32 = 4096;
@@ -79,6 +80,7 @@ pub(super) struct BoundMetric<'s> {
     pub(super) core_type: Option<Arc<PmuInfo>>,
 }
 
+/// Compiles metrics and resolves their inputs into one pool.
 pub(super) struct Binder<'s, 'a> {
     resolver: Resolver<'s, 'a>,
     pub(super) pool: SeriesPool,
@@ -210,7 +212,7 @@ impl<'s, 'a> Binder<'s, 'a> {
         let inputs: Vec<_> = inputs.collect::<Result<_, _>>()?;
         let instances: usize = inputs.iter().map(|ids| ids.len().saturating_sub(1)).sum();
         self.terms += program.steps() + program.dropped().len() + instances;
-        if self.terms > Plan::MAX_FORMULA_TERMS {
+        if self.terms > MAX_FORMULA_TERMS {
             return Err(Error::TooManyTerms);
         }
         Ok(BoundFormula { inputs, program: Arc::new(program) })
@@ -233,7 +235,7 @@ impl<'s, 'a> Binder<'s, 'a> {
             resolved => resolved?,
         };
         self.events += series.iter().map(|series| series.events.len()).sum::<usize>();
-        Plan::check_size(self.events)?;
+        check_size(self.events)?;
         let ids: Vec<_> = series.into_iter().map(|series| self.pool.intern(series)).collect();
         self.resolved.entry(modifiers).or_default().insert(event.to_owned(), ids.clone());
         Ok(ids)

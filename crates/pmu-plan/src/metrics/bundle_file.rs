@@ -63,6 +63,11 @@ struct Metric {
 pub struct UserBundles(BTreeMap<String, Bundle>);
 
 impl UserBundles {
+    pub(crate) fn none() -> &'static Self {
+        static NONE: UserBundles = UserBundles(BTreeMap::new());
+        &NONE
+    }
+
     /// `pmu-cli/bundles.toml` under `$XDG_CONFIG_HOME`, or else under `~/.config`.
     pub fn default_path() -> Option<PathBuf> {
         let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());

@@ -16,7 +16,7 @@ impl<'a> Planner<'a> {
         let cores = self.registry.cores()?;
         let mut countable = Vec::new();
         for core in cores {
-            let mut selection = Selection::new(self, resolver);
+            let mut selection = Selection::new(self.user_bundles, resolver);
             let role = (Role::Bundle(bundle.name()), Modifiers::default());
             selection.select_entries(bundle, &[core], role, |_| true)?;
             let bound = match Binder::new(resolver).bind(selection.sets) {

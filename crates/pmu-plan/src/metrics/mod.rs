@@ -17,18 +17,18 @@ pub(crate) use self::definition::entries_for;
 use self::select::Selection;
 pub(crate) use self::select::bundle_names;
 use crate::resolve::Resolver;
-use crate::{Error, Plan, Planner, Visibility};
+use crate::{Error, Plan, Request, Visibility};
 
 /// Adds the request's metrics and bundles, or the default ones, to the events in `plan`.
 pub(crate) fn add<'a>(
-    planner: &Planner<'a>,
+    user_bundles: &'a UserBundles,
     resolver: Resolver<'_, 'a>,
     plan: &mut Plan,
 ) -> Result<(), Error> {
     let request = resolver.request;
     ratios::add(resolver, plan)?;
 
-    let mut selection = Selection::new(planner, resolver);
+    let mut selection = Selection::new(user_bundles, resolver);
     if request.is_default() {
         selection.defaults()?;
     }
@@ -37,7 +37,7 @@ pub(crate) fn add<'a>(
     }
     for name in &request.bundles {
         if !selection.bundle(name)? {
-            return Err(bundle_error(planner, resolver, name, false));
+            return Err(bundle_error(user_bundles, resolver, name, false));
         }
     }
     selection.expressions(&request.expressions)?;
@@ -46,15 +46,14 @@ pub(crate) fn add<'a>(
     let metrics = binder.bind(selection.sets)?;
     for name in &request.bundles {
         let mut bound = metrics.iter().filter_map(|metric| metric.role.bundle());
-        if planner.user_bundle_events(name).is_empty()
-            && !bound.any(|own| own.eq_ignore_ascii_case(name))
+        if user_bundles.events(name).is_empty() && !bound.any(|own| own.eq_ignore_ascii_case(name))
         {
-            return Err(bundle_error(planner, resolver, name, true));
+            return Err(bundle_error(user_bundles, resolver, name, true));
         }
     }
 
     if metrics.is_empty() && !request.metrics.is_empty() {
-        return Err(bundle_error(planner, resolver, &request.metrics.join(","), true));
+        return Err(bundle_error(user_bundles, resolver, &request.metrics.join(","), true));
     }
 
     plan.scope = binder.depends_on_scope.then(|| request.scope.clone());
@@ -72,29 +71,31 @@ pub(crate) fn add<'a>(
 }
 
 fn bundle_error<'a>(
-    planner: &Planner<'a>,
+    user_bundles: &'a UserBundles,
     resolver: Resolver<'_, 'a>,
     name: &str,
     exists: bool,
 ) -> Error {
-    match available_bundles(planner, resolver) {
+    match available_bundles(user_bundles, resolver) {
         Ok(available) => Error::Bundle { name: name.to_owned(), exists, available },
         Err(error) => error,
     }
 }
 
 pub(crate) fn available_bundles<'a>(
-    planner: &Planner<'a>,
+    user_bundles: &'a UserBundles,
     resolver: Resolver<'_, 'a>,
 ) -> Result<Vec<String>, Error> {
+    let request = Request::default();
+    let plain = Resolver { request: &request, core: None, for_counting: false, ..resolver };
     let mut available = Vec::new();
-    for name in select::bundle_names(planner)? {
-        let mut selection = Selection::new(planner, resolver);
+    for name in select::bundle_names(user_bundles)? {
+        let mut selection = Selection::new(user_bundles, resolver);
         selection.bundle(name)?;
-        let events = planner.user_bundle_events(name);
+        let events = user_bundles.events(name);
         let metrics = Binder::new(resolver).bind(selection.sets);
         if metrics.is_ok_and(|metrics| metrics.len() + events.len() > 0)
-            && events.iter().all(|list| planner.encode(list).is_ok())
+            && events.iter().all(|list| plain.resolve_list(list).is_ok())
         {
             available.push(name.to_owned());
         }

@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::bind::{BoundFormula, BoundMetric, SeriesId, SeriesPool};
 use super::definition::Role;
+use crate::error::check_size;
 use crate::plan::Series;
 use crate::resolve::Resolver;
 use crate::resolve::generic::Generic;
@@ -17,6 +18,7 @@ use crate::schedule::hardware::Topdown;
 use crate::schedule::trial::Trial;
 use crate::{Cohesion, Error, Formula, Metric, Placement, Plan, RowId, Tool, Visibility};
 
+/// Turns the series of a pool into a plan's rows and groups.
 pub(super) struct Scheduler<'s, 'a> {
     resolver: Resolver<'s, 'a>,
     pool: SeriesPool,
@@ -49,7 +51,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         }
         for rivals in self.rivals_by_pmu(metrics) {
             self.place(plan, metrics, &users, rivals, &mut rows);
-            Plan::check_size(plan.events.len())?;
+            check_size(plan.events.len())?;
         }
         let mut readers: FxHashMap<RowId, usize> = FxHashMap::default();
         let bind = |index: usize, formula: &BoundFormula| {

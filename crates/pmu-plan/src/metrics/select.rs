@@ -7,10 +7,11 @@ use super::definition::{MetricDef, MetricSet, Namespace, Role, SelectedMetric, e
 use crate::resolve::Resolver;
 use crate::resolve::registry::KnownPmu;
 use crate::resolve::suggest::nearest;
-use crate::{Error, Planner};
+use crate::{Error, UserBundles};
 
+/// The metrics chosen so far, by the namespace and core type that each is compiled for.
 pub(super) struct Selection<'s, 'a> {
-    planner: &'s Planner<'a>,
+    user_bundles: &'a UserBundles,
     resolver: Resolver<'s, 'a>,
     pub(super) sets: Vec<MetricSet<'s, 'a>>,
     /// The sets of the vendor's tables, once they have been added.
@@ -24,10 +25,10 @@ pub(super) fn builtin_bundle(name: &str) -> Result<Option<Bundle<'static>>, Erro
     Ok(Catalog::builtin().bundles().find(is_it).transpose()?)
 }
 
-pub(crate) fn bundle_names<'a>(planner: &Planner<'a>) -> Result<Vec<&'a str>, Error> {
+pub(crate) fn bundle_names(user_bundles: &UserBundles) -> Result<Vec<&str>, Error> {
     let builtin = Catalog::builtin().bundles().map(|bundle| bundle.map(Bundle::name));
-    let mut names = builtin.collect::<Result<Vec<&'a str>, _>>()?;
-    names.extend(planner.user_bundles.into_iter().flat_map(|bundles| bundles.names()));
+    let mut names = builtin.collect::<Result<Vec<&str>, _>>()?;
+    names.extend(user_bundles.names());
     names.sort_unstable();
     names.dedup();
     Ok(names)
@@ -56,8 +57,8 @@ fn select<'a>(table: PmuTable<'a>, name: &str) -> Result<Vec<Metric<'a>>, Error>
 }
 
 impl<'s, 'a> Selection<'s, 'a> {
-    pub(super) fn new(planner: &'s Planner<'a>, resolver: Resolver<'s, 'a>) -> Self {
-        Self { planner, resolver, sets: Vec::new(), vendor: None }
+    pub(super) fn new(user_bundles: &'a UserBundles, resolver: Resolver<'s, 'a>) -> Self {
+        Self { user_bundles, resolver, sets: Vec::new(), vendor: None }
     }
 
     /// The core types that the request can count on.
@@ -224,9 +225,7 @@ impl<'s, 'a> Selection<'s, 'a> {
 
     /// Selects a bundle, and says whether there is one of that name.
     pub(super) fn bundle(&mut self, name: &str) -> Result<bool, Error> {
-        if let Some((name, own)) =
-            self.planner.user_bundles.and_then(|bundles| bundles.definitions(name))
-        {
+        if let Some((name, own)) = self.user_bundles.definitions(name) {
             return self.user_formulas(own, Role::UserBundle(name)).map(|()| true);
         }
         let Some(bundle) = builtin_bundle(name)? else { return Ok(false) };

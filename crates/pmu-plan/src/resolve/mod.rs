@@ -23,7 +23,7 @@ pub use self::probe::Probe;
 use self::registry::{KnownPmu, Registry};
 pub use self::series::with_modifiers;
 use crate::EventErrorKind::*;
-use crate::error::SpecError;
+use crate::error::{SpecError, check_size};
 use crate::{Attr, Error, Event, Latency, Levels, PmuInfo, Request, Source, Tool, Unavailable};
 
 const TOOL_TYPE: u32 = 0xffff_fffe;
@@ -97,6 +97,22 @@ impl<'s, 'a> Resolver<'s, 'a> {
             }
         }
         Ok(events)
+    }
+
+    /// The events that a list in perf's syntax names, without regard to its groups.
+    pub(crate) fn resolve_list(&self, list: &str) -> Result<Vec<Event>, Error> {
+        let mut all = Vec::new();
+        for selector in &parse(list)? {
+            let (specs, modifiers) = match selector {
+                Selector::Event(spec) => (std::slice::from_ref(spec), Modifiers::default()),
+                Selector::Group { members, modifiers } => (members.as_slice(), *modifiers),
+            };
+            for spec in specs {
+                all.extend(self.resolve(list, spec, modifiers)?);
+                check_size(all.len())?;
+            }
+        }
+        Ok(all)
     }
 
     fn expand(&self, spec: &EventSpec<'_>, modifiers: Modifiers) -> Result<Vec<Event>, SpecError> {

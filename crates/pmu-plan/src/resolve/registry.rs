@@ -21,7 +21,7 @@ pub(crate) fn cached<T, E>(
     }
 }
 
-/// A PMU of the machine, with what has been found out about it.
+/// A PMU of the machine, with its type, CPUs and tables once they have been looked up.
 pub(crate) struct KnownPmu<'a> {
     /// `None` for the CPU of a machine that has no core PMU.
     pub(crate) sysfs: Option<&'a Pmu>,
@@ -77,6 +77,7 @@ fn is_vendor_spelling(name: &str) -> bool {
     name.contains('.') || name.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("unc_"))
 }
 
+/// Every PMU of one machine, each with the tables that describe it. It is filled on demand.
 pub(crate) struct Registry<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) catalogs: &'a Catalogs,

@@ -6,6 +6,7 @@ use pmu_format::{EventSpec, Modifier, Modifiers, Selector};
 use pmu_sysfs::PmuKind;
 
 use super::hardware::Topdown;
+use crate::error::check_size;
 use crate::plan::Series;
 use crate::resolve::{Resolver, parse};
 use crate::{Cohesion, Error, Event, EventId, EventList, Plan, RowId, Visibility};
@@ -93,7 +94,7 @@ impl Resolver<'_, '_> {
             let shared = braces.without(Modifier::Pinned).without(Modifier::Exclusive);
             let mut events = self.resolve(&list.text, spec, shared)?;
             *size += events.len();
-            Plan::check_size(*size)?;
+            check_size(*size)?;
             for event in events.iter_mut().filter(|_| filter.is_some()) {
                 if event.pmu.name != "tracepoint" {
                     return Err(Error::FilterWithoutTracepoint(spec.text.to_owned()));
