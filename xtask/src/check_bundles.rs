@@ -1,4 +1,7 @@
-//! `cargo xtask check-bundles`.
+//! `cargo xtask check-bundles`, which checks the built-in bundles against a kernel's tables.
+//!
+//! The bundles cover more CPUs than can be tested on. So for each model, every event must exist in
+//! its tables, and every formula must equal the vendor's metric if there is one.
 
 mod equivalents;
 mod formulas;

@@ -1,4 +1,7 @@
-//! `cargo xtask check-corpus`.
+//! `cargo xtask check-corpus`, which imports a kernel's tables and expects no complaint.
+//!
+//! A user's import skips what it does not understand. Running this on a new kernel shows whether
+//! the importer has to learn something.
 
 use std::path::PathBuf;
 

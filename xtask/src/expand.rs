@@ -1,4 +1,7 @@
-//! `cargo xtask expand`: a machine's snapshot as a folder.
+//! `cargo xtask expand`, which writes a machine's snapshot out as a folder.
+//!
+//! It is for reproducing a bug report: with the settings that it prints, pmu-cli plans as it would
+//! on the reporter's machine.
 
 use std::path::PathBuf;
 

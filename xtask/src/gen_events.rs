@@ -1,4 +1,7 @@
-//! `cargo xtask gen-events`.
+//! `cargo xtask gen-events`, which compiles the built-in catalog.
+//!
+//! The catalog is committed, so that building needs neither the JSON nor its compiler. A test runs
+//! the same code to check that the file is fresh.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,7 @@
-//! `cargo xtask import-events`.
+//! `cargo xtask import-events`, which refreshes pmu-events-json/ from a kernel.
+//!
+//! Only names, encodings and constraints are kept, and the vendors' descriptions and metrics are
+//! left out. Each event takes one line, so that the diff of an update can be read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

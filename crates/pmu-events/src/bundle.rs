@@ -1,4 +1,7 @@
-//! Bundles: sets of metrics that have the same names on every CPU.
+//! Bundles, which are sets of metrics that have the same names on every CPU.
+//!
+//! They are this project's own, and are built in. A bundle has one entry for each formula, with the
+//! models that it holds for. The planner picks the entries for the CPU at hand.
 
 use std::ops::Deref;
 

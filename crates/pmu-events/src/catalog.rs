@@ -1,4 +1,7 @@
 //! One catalog: its directory of CPU models, device tables, metric groups and bundles.
+//!
+//! A catalog is a view of bytes that are read in place, so it is `Copy` and costs nothing to open.
+//! A file is checked only as it is read, which is why most lookups can fail.
 
 use std::cmp::Ordering;
 use std::path::Path;
@@ -49,6 +52,10 @@ impl<'a> Catalog<'a> {
     }
 
     /// Where the catalog came from and how much it holds.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn info(self) -> Result<CatalogInfo<'a>> {
         let header = self.header()?;
         Ok(CatalogInfo {
@@ -62,12 +69,20 @@ impl<'a> Catalog<'a> {
     }
 
     /// Checks every block of a file now, instead of when it is first read.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn verify(self) -> Result<()> {
         self.reader.list::<u8>(Span { offset: 0.into(), len: self.header()?.body_len }).map(drop)
     }
 
     /// The model of the first mapfile row that matches `cpuid`, which is spelled as for perf's
     /// `PERF_CPUID` and may be of any architecture.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn model_for(self, cpuid: &str) -> Result<Option<Model<'a>>> {
         let reader = self.reader;
         let header = self.header()?;
@@ -84,6 +99,10 @@ impl<'a> Catalog<'a> {
 
     /// The model called `name`, in any case. Leading folders are optional: `neoverse-n1`,
     /// `arm/neoverse-n1` and `arm64/arm/neoverse-n1` are the same.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn model_named(self, name: &str) -> Result<Option<Model<'a>>> {
         let is_named = |model: &Model<'_>| {
             let mut folders = model.name().rsplit('/').chain([model.arch()]);
@@ -99,6 +118,10 @@ impl<'a> Catalog<'a> {
     }
 
     /// The metrics that Linux defines for every CPU. Only an imported catalog has them.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn common(self) -> Result<Option<Model<'a>>> {
         self.section(|header| header.common, Model::load).next().transpose()
     }
@@ -110,6 +133,10 @@ impl<'a> Catalog<'a> {
     }
 
     /// The description of the metric group `name`, in any case.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn group_description(self, name: &str) -> Result<Option<&'a str>> {
         let name = name.to_ascii_lowercase();
         let mut groups: &[GroupRecord] = self.reader.list(self.header()?.groups)?;
@@ -130,6 +157,10 @@ impl<'a> Catalog<'a> {
 
     /// Whether the tables as a whole are older than those of `other`. It is judged by the versions
     /// in the mapfiles, by the CPUs that each knows, and by a Linux release in the sources' names.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn is_older_than(self, other: Catalog<'_>) -> Result<bool> {
         Ok(Age::beside_any(self, other)?.is_older())
     }

@@ -1,4 +1,7 @@
 //! Matching CPU ids and PMU identifiers against the tables' patterns.
+//!
+//! A mapfile's patterns are stored as automata, so finding a CPU's model compiles no regular
+//! expression. Patterns in formulas and in `Compat` are rare, and are compiled when they are met.
 
 use zerocopy::TryFromBytes;
 

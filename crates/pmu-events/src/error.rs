@@ -1,4 +1,7 @@
 //! Why a catalog cannot be read.
+//!
+//! Nearly every lookup can meet damage, so the error is boxed to keep results small. It names the
+//! file, which the user then has to import again or remove.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};

@@ -1,4 +1,7 @@
 //! One event of a table.
+//!
+//! Loading an event checks everything that encoding it needs, so those accessors cannot fail.
+//! Descriptions lie in other blocks, and are read only when they are asked for.
 
 use std::fmt;
 
@@ -145,11 +148,19 @@ impl<'a> Event<'a> {
     }
 
     /// The short description. It lies apart from the encoding, so reading it can fail on its own.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn brief(&self) -> Result<Option<&'a str>> {
         self.reader.text(self.reader.descriptions(self.record.descriptions)?.brief).map(non_empty)
     }
 
     /// The long description, if it says more than the short one.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn long(&self) -> Result<Option<&'a str>> {
         self.reader.text(self.reader.descriptions(self.record.descriptions)?.long).map(non_empty)
     }

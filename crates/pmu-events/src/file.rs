@@ -1,4 +1,8 @@
 //! A mapped catalog file, and the record of which of its blocks have been checked.
+//!
+//! A command reads a few pages of a file of many megabytes. So the file is mapped with
+//! [mmap(2)](https://man7.org/linux/man-pages/man2/mmap.2.html), and each block's checksum is
+//! verified when the block is first read.
 
 use std::fs::File;
 use std::io;

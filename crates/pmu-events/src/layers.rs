@@ -32,11 +32,21 @@ impl Catalogs {
     ///
     /// While it is open, the file may be removed or replaced by renaming, as `pmu-jevents` does,
     /// but must not be written in place.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be mapped, is no catalog, has a later format, or has a damaged header or
+    /// the wrong length.
     pub fn with_file(path: impl AsRef<Path>) -> Result<Self> {
         Ok(Self { file: Some(CatalogFile::open(path.as_ref())?), age: OnceLock::new() })
     }
 
     /// As [`with_file`](Self::with_file), for a catalog that is not yet stored at `path`.
+    ///
+    /// # Errors
+    ///
+    /// If the bytes are no catalog, have a later format, or have a damaged header or the wrong
+    /// length.
     pub fn with_bytes(path: impl AsRef<Path>, bytes: &[u8]) -> Result<Self> {
         Ok(Self { file: Some(CatalogFile::copy(path.as_ref(), bytes)?), age: OnceLock::new() })
     }
@@ -56,18 +66,30 @@ impl Catalogs {
     ///
     /// An imported model comes first unless it is [outdated](Model::is_outdated). One that is for
     /// another CPU, as Zen 3's is for a Zen 4 that its kernel did not know, is left out.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn models_for(&self, cpuid: &str) -> Result<Vec<Model<'_>>> {
         self.select(|catalog| catalog.model_for(cpuid))
     }
 
     /// The models called `name`, as for [`Catalog::model_named`], in the order in which to search
     /// them.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn models_named(&self, name: &str) -> Result<Vec<Model<'_>>> {
         self.select(|catalog| catalog.model_named(name))
     }
 
     /// The tables of `models` and every catalog's [tables of devices](Catalog::sys_tables), in the
     /// order in which to search them.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn tables_with_devices<'a>(&'a self, models: &[Model<'a>]) -> Result<Vec<PmuTable<'a>>> {
         let mut tables = Vec::new();
         for catalog in self.layers() {
@@ -109,14 +131,15 @@ impl Catalogs {
         };
         let same_model = catalog.same_model(builtin)?.map(|(model, _)| model);
         let mut imported = find(catalog)?;
-        // The built-in catalog has this table for other CPUs. Unless the source knows better, it
-        // is a guess made before this CPU came out.
+        // The import maps this CPU to a table that the built-in catalog has for other CPUs. That is
+        // most likely a broad mapfile row from before this CPU came out, so it is believed only if
+        // the import is newer, or has the CPU's own table too and is no older.
         if let Some(model) = imported
             && model.key() != builtin.key()
             && Catalog::builtin().same_model(model)?.is_some()
         {
-            let knows_better = age.tree == Greater || same_model.is_some() && !is_older(model)?;
-            imported = knows_better.then_some(model);
+            let is_deliberate = age.tree == Greater || same_model.is_some() && !is_older(model)?;
+            imported = is_deliberate.then_some(model);
         }
         Ok(match (imported, same_model) {
             // An older source may have the CPU's table before its mapfile has the CPU's id.

@@ -1,4 +1,7 @@
 //! Where the user's imported catalog lives.
+//!
+//! The command that imports a catalog and those that read it must agree on the place, so it is
+//! decided here. Having imported nothing is normal, but a file that the user named has to exist.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -36,6 +39,10 @@ impl Location {
 
     /// Opens the catalog in front of the built-in one. If nothing has been imported to the default
     /// location, this gives the built-in one alone.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Catalogs::with_file`], except that the default file may be absent.
     pub fn open(&self) -> Result<Catalogs> {
         match (self, Catalogs::with_file(self.path())) {
             // After a change of user, `HOME` may still be a folder that cannot even be looked into.

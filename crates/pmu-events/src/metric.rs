@@ -1,4 +1,7 @@
 //! One metric of a table or a bundle.
+//!
+//! The formula is kept as the vendor wrote it: this crate does not parse it. Descriptions lie in
+//! other blocks, and are read only when they are asked for.
 
 use zerocopy::TryFromBytes;
 
@@ -139,11 +142,19 @@ impl<'a> Metric<'a> {
     }
 
     /// The short description. It lies apart from the formula, so reading it can fail on its own.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn brief(&self) -> Result<Option<&'a str>> {
         self.reader.text(self.reader.descriptions(self.record.descriptions)?.brief).map(non_empty)
     }
 
     /// The long description, if it says more than the short one.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn long(&self) -> Result<Option<&'a str>> {
         self.reader.text(self.reader.descriptions(self.record.descriptions)?.long).map(non_empty)
     }

@@ -1,4 +1,8 @@
-//! Checked reads of records and strings. Every byte cast of the reader is here.
+//! Checked reads of records and strings.
+//!
+//! Every byte cast of the reader is here. Each read checks its bounds and, in a file, the checksums
+//! of the blocks under it. So a damaged catalog gives an error, and the other modules need no
+//! checks of their own.
 
 use std::fmt;
 use std::path::Path;

@@ -1,4 +1,8 @@
-//! A CPU model and its table for each PMU.
+//! A CPU model, and its table of events and metrics for each PMU.
+//!
+//! Names are found through an index of hashes. An imported table that is older than the built-in
+//! one is marked as outdated: it may add names, but is superseded wherever the built-in tables have
+//! the same name.
 
 use crate::layout::{EventRecord, MetricRecord, ModelRecord, Span, TableRecord};
 use crate::reader::{Reader, split_list};
@@ -70,6 +74,10 @@ impl<'a> Model<'a> {
     }
 
     /// The table whose [`PmuTable::pmu`] is exactly `pmu`.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn table(self, pmu: &str) -> Result<Option<PmuTable<'a>>> {
         for record in self.reader.list::<TableRecord>(self.tables)? {
             if self.reader.list::<u8>(record.pmu)? == pmu.as_bytes() {
@@ -124,6 +132,10 @@ impl<'a> PmuTable<'a> {
 
     /// Whether the table is outdated and the built-in tables have the event `name`, which is then
     /// not to be counted from this one. They may have it on another PMU.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn is_event_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
         for table in Reader::Builtin.each(newer.tables, PmuTable::load) {
@@ -136,6 +148,10 @@ impl<'a> PmuTable<'a> {
 
     /// Whether the table is outdated and a built-in bundle has a metric or a metric group called
     /// `name` for this CPU, so that a request for that name is the bundle's to answer.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn is_metric_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
         for bundle in Catalog::builtin().bundles() {
@@ -164,6 +180,10 @@ impl<'a> PmuTable<'a> {
     }
 
     /// The event called `name`, in any case.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     #[inline]
     pub fn event(self, name: &str) -> Result<Option<Event<'a>>> {
         for position in self.reader.candidates(self.record.event_index, name)? {
@@ -195,6 +215,10 @@ impl<'a> PmuTable<'a> {
     }
 
     /// The metric called `name`, in any case. An exact match wins.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn metric(self, name: &str) -> Result<Option<Metric<'a>>> {
         let mut best = None;
         for position in self.reader.candidates(self.record.metric_index, name)? {

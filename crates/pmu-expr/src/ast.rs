@@ -1,4 +1,8 @@
-//! A parsed formula. Its nodes lie in one vector, so no walk or drop of it recurses.
+//! A parsed formula.
+//!
+//! Its nodes lie in one vector, each after its operands. So neither walking nor dropping a formula
+//! recurses, however long it is. Names are spans of the text, and are unescaped only when they are
+//! looked up.
 
 use std::ops::Range;
 use std::sync::Arc;

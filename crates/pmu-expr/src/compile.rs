@@ -1,4 +1,8 @@
-//! Formulas to programs: references between metrics, and the memory of those already folded.
+//! The compiler, which turns a formula into a program.
+//!
+//! It folds the formula, takes the steps that the result depends on out of the shared graph, and
+//! lists the events that folding made needless. One compiler serves a whole table, because vendors'
+//! metrics refer to each other many times over.
 
 use std::sync::Arc;
 
@@ -22,6 +26,11 @@ impl Compiler {
     }
 
     /// Compiles `formula`. `runtime_value` replaces `?` in it and in the metrics it refers to.
+    ///
+    /// # Errors
+    ///
+    /// If the formula or a metric that it needs does not parse, if references form a cycle or go
+    /// too deep, or if the result depends on a literal that `env` does not have.
     pub fn compile(
         &mut self,
         env: &mut dyn Environment,

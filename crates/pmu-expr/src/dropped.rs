@@ -1,4 +1,7 @@
-//! The events that folding removed, and why.
+//! The events that folding removed from a formula, and why.
+//!
+//! An event in a branch that this machine never takes need not be counted. Users would wonder where
+//! it went, so each keeps a reason that quotes the formula.
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,4 +1,7 @@
-//! What a compiler may ask about the machine and the metric table.
+//! What a compiler may ask about the machine and the table of metrics.
+//!
+//! This crate does no I/O, so the caller answers through a trait. Questions are asked only when
+//! folding reaches them, since an answer may cost a read of sysfs.
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};

@@ -1,4 +1,7 @@
 //! What can go wrong in parsing and compiling.
+//!
+//! A parse error is about the text alone, and has a span in it. A compile error also depends on the
+//! environment: on the metrics referred to, and the literals that the machine has.
 
 use std::ops::Range;
 

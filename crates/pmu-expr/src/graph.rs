@@ -1,4 +1,8 @@
-//! The folded values of all of a compiler's formulas, with equal values stored once.
+//! The folded values of all of a compiler's formulas.
+//!
+//! Equal values are stored once. So a metric that many others refer to is computed once in each
+//! program, and two branches can be compared by their ids. A program is the part of the graph below
+//! one value, in order of evaluation.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -1,4 +1,8 @@
-//! Text to tokens.
+//! Splits a formula into tokens.
+//!
+//! Event names may start with a digit and hold escaped punctuation, so a word is matched first and
+//! found to be a number afterwards. The limit on nesting is checked here too, before the parser's
+//! stack can grow.
 
 use logos::Logos;
 

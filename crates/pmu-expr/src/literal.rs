@@ -1,4 +1,7 @@
 //! The `#name` constants that describe the machine and the run.
+//!
+//! The set is closed, so that a misspelled name is a parse error. The values come from the
+//! [`Environment`](crate::Environment).
 
 use std::fmt;
 

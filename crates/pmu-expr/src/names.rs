@@ -1,4 +1,7 @@
 //! The names that a compiler has met, and what each stands for.
+//!
+//! A formula does not say whether a name is an event or a metric. The environment is asked once for
+//! each name, and a metric's formula is parsed then. From there on a name is a number.
 
 use std::sync::Arc;
 

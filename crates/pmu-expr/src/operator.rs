@@ -1,4 +1,7 @@
-//! perf's arithmetic, shared by folding and evaluation.
+//! perf's arithmetic.
+//!
+//! Folding and evaluation both use it, so they cannot disagree. It differs from Rust's where perf's
+//! does: in division by zero, and in what `min`, `max` and the logical operators make of NaN.
 
 /// An operator or function of two values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,4 +1,7 @@
-//! The entry to the parser, and its limits.
+//! The entry to the parser.
+//!
+//! The grammar is in `grammar.lalrpop`. This module checks the length of the text, and turns
+//! lalrpop's errors into messages that say what is missing.
 
 use lalrpop_util::ParseError as Failure;
 
@@ -13,6 +16,10 @@ use crate::{Expr, ParseError, ParseErrorKind, lexer};
 /// assert!(pmu_expr::parse("instructions / cycles > 1").is_ok());
 /// assert_eq!(pmu_expr::parse("a >= b").unwrap_err().span, 2..4);
 /// ```
+///
+/// # Errors
+///
+/// If the text breaks the syntax, names an unknown literal, or is too long or too deeply nested.
 pub fn parse(text: &str) -> Result<Expr, ParseError> {
     if text.len() > MAX_LENGTH {
         let span = text.floor_char_boundary(MAX_LENGTH)..text.len();

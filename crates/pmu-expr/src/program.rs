@@ -1,4 +1,7 @@
-//! A compiled formula and its evaluation.
+//! A compiled formula, and its evaluation.
+//!
+//! A program is a flat list of steps, each of which reads earlier ones. Metrics are evaluated for
+//! every place in every interval, so that takes one pass and no allocation.
 
 use crate::operator::{Operator, picks_first};
 use crate::{Dropped, InputKind};

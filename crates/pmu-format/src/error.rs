@@ -1,4 +1,7 @@
-//! Syntax errors and the places they point at.
+//! Syntax errors, and the places that they point at.
+//!
+//! Event lists are typed by people, so every error has a span that can be underlined. lalrpop's own
+//! errors are reworded here, which keeps its types out of the API.
 
 use std::ops::Range;
 

@@ -1,4 +1,8 @@
-//! Format files, and the config words whose bits they name.
+//! A PMU's format files, and the config words whose bits they name.
+//!
+//! A driver describes each term by a line such as `config:0-7,32-35`. The bits need not be
+//! adjacent, so a field is kept as a mask. The kernel documents [the
+//! syntax](https://www.kernel.org/doc/Documentation/ABI/testing/sysfs-bus-event_source-devices-format).
 
 use std::fmt;
 
@@ -46,6 +50,10 @@ pub struct Format {
 
 impl Format {
     /// Parses the content of a file in a PMU's `format` folder.
+    ///
+    /// # Errors
+    ///
+    /// If the text is not a config word, a colon and ranges of bits from 0 to 63.
     pub fn parse(text: &str) -> Result<Self, ParseError> {
         FormatParser::new()
             .parse(tokens::<FormatToken>(text))
@@ -122,6 +130,10 @@ impl Config {
     }
 
     /// Replaces a field's bits with `value`.
+    ///
+    /// # Errors
+    ///
+    /// If `value` has more bits than the field. The config is then unchanged.
     pub fn set(&mut self, field: Format, value: u64) -> Result<(), TooWide> {
         if value > field.max() {
             return Err(TooWide { value, max: field.max() });

@@ -1,4 +1,8 @@
-//! The tokens of both grammars.
+//! The tokens of the event grammar and of the format grammar.
+//!
+//! They come from logos, because lalrpop's own lexer would compile regular expressions each time
+//! the program starts. There are two sets, since `-` is part of an event's name but marks a range
+//! in a format.
 
 use logos::Logos;
 

@@ -1,4 +1,8 @@
-//! The letters after an event: `cycles:uk`.
+//! The letters after an event, as in `cycles:uk`.
+//!
+//! This module only records which letters were given. What they do to a counter is decided when the
+//! event is encoded. The letters are those of
+//! [perf-list(1)](https://man7.org/linux/man-pages/man1/perf-list.1.html).
 
 use std::fmt::{self, Write};
 
@@ -51,6 +55,10 @@ pub struct Modifiers {
 
 impl Modifiers {
     /// Parses letters such as `ukpp`.
+    ///
+    /// # Errors
+    ///
+    /// If a letter is unknown or repeated, or there are more than three `p`.
     pub fn parse(letters: &str) -> Result<Self, ParseError> {
         Self::parse_at(Name { text: letters, span: (0..letters.len()).into() })
     }

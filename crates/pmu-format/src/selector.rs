@@ -1,4 +1,8 @@
-//! Event selectors: what `perf stat -e` takes.
+//! Event selectors, which are what `perf stat -e` takes.
+//!
+//! The types here borrow from the text and say only how an event was written: whether a name exists
+//! depends on the machine. The private functions are the grammar's actions, kept here so that the
+//! grammar stays short.
 
 use crate::event_grammar::SelectorsParser;
 use crate::lexer::{EventToken, tokens};
@@ -107,6 +111,10 @@ pub struct Access {
 /// assert!(modifiers.has(Modifier::User));
 /// # Ok::<(), pmu_format::ParseError>(())
 /// ```
+///
+/// # Errors
+///
+/// If the text breaks the syntax. Names are not looked up, so an unknown one is no error.
 pub fn parse_selectors(text: &str) -> Result<Vec<Selector<'_>>, ParseError> {
     SelectorsParser::new()
         .parse(text, tokens::<EventToken>(text))

@@ -1,4 +1,8 @@
-//! Term lists: `event=0x3c,umask=1,inv`.
+//! Term lists, such as `event=0x3c,umask=1,inv`.
+//!
+//! Users write them between the slashes of an event, and drivers write them in [their event
+//! files](https://www.kernel.org/doc/Documentation/ABI/testing/sysfs-bus-event_source-devices-events),
+//! so one grammar reads both.
 
 use crate::event_grammar::TermsParser;
 use crate::lexer::{EventToken, tokens};
@@ -38,6 +42,10 @@ pub enum Value<'a> {
 /// assert_eq!(values, [Some(Value::Number(0xcd)), Some(Value::Parameter), None]);
 /// # Ok::<(), pmu_format::ParseError>(())
 /// ```
+///
+/// # Errors
+///
+/// If the text breaks the syntax, or a number does not fit in 64 bits.
 pub fn parse_terms(text: &str) -> Result<Vec<Term<'_>>, ParseError> {
     TermsParser::new()
         .parse(text, tokens::<EventToken>(text))

@@ -1,4 +1,7 @@
-//! Reading a source that is a tar archive. Nothing is written, so its paths are only names.
+//! Reading a source that is a tar archive.
+//!
+//! A kernel's archive is large and few of its files matter, so it is streamed and only JSON files
+//! and mapfiles are kept. Nothing is written to disk, so its paths and links are only names.
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};

@@ -1,4 +1,7 @@
-//! `common/bundles/`: sets of metrics that have the same names on every CPU.
+//! Compiling `common/bundles/`, the sets of metrics that have the same names on every CPU.
+//!
+//! The files have the form of Linux's metrics, with `Models` and `Parent` added. They are this
+//! project's own, so any fault in one is an error.
 
 use std::collections::{BTreeMap, BTreeSet};
 

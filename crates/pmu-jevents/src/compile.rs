@@ -1,4 +1,8 @@
 //! From a tree of files to the bytes of a catalog.
+//!
+//! Files are parsed and sorted by role, each folder becomes a model with a table for each PMU, and
+//! the mapfiles tie CPU ids to the models. A user's kernel may be newer than this crate, so an
+//! import can skip what it does not understand.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -38,6 +42,11 @@ pub struct Compiled {
 }
 
 /// Compiles a tree. The same tree always gives the same bytes.
+///
+/// # Errors
+///
+/// If a file is broken, the tree is over a limit or has no usable table, or, in strict mode, an
+/// entry cannot be understood.
 pub fn compile(
     tree: &Tree,
     mode: Mode<'_>,

@@ -1,4 +1,7 @@
 //! The entries of a JSON file, as keys and text.
+//!
+//! Linux's files vary in the case of keys and in whether numbers are quoted, so entries are not
+//! read into a struct. Each keeps its file and line for messages.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;

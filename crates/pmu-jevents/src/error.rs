@@ -1,4 +1,7 @@
-//! What can go wrong.
+//! What can go wrong in an import.
+//!
+//! An [`Error`] ends it. A [`Problem`] is a fault at one place in the source, which a lenient
+//! import lists and skips. Names from the source are escaped before they reach a terminal.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};

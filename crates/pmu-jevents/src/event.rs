@@ -1,4 +1,8 @@
-//! From an entry to an event and its encoding.
+//! From a JSON entry to an event and its encoding.
+//!
+//! Keys such as `UMask` become terms such as `umask`. Which bits a term sets is up to the driver,
+//! so that is left until the event is used. Terms keep the order and spelling that `perf list`
+//! shows.
 
 use std::borrow::Cow;
 

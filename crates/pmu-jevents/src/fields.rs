@@ -1,4 +1,7 @@
 //! The meaning of the keys that events and metrics share.
+//!
+//! An entry may name one of its architecture's standard entries with `ArchStdEvent`, and then
+//! inherits the keys that it lacks. Lookups here go through both.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,7 @@
 //! Reading a source that is a folder, and finding one on this machine.
+//!
+//! Users point at a kernel tree or at any folder on the way to its tables, so the usual places
+//! below it are tried in turn.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,4 +1,7 @@
-//! The largest source that is accepted. Linux 7.3 is well inside each limit.
+//! The largest source that is accepted.
+//!
+//! The tables are held in memory, and a small archive can unpack to any size, so every dimension is
+//! bounded. Linux 7.3 is well inside each limit.
 
 /// The bytes of one JSON file or mapfile.
 pub const FILE_BYTES: u64 = 16 << 20;

@@ -1,4 +1,7 @@
-//! `mapfile.csv`: which CPU ids select which folder.
+//! `mapfile.csv`, which says which CPU ids select which folder.
+//!
+//! The first row that matches wins, so rows keep their order. The versions in them are kept too,
+//! since they are the best evidence of how old a catalog is.
 
 use pmu_events::IdRule;
 use pmu_events::write::{ModelSpec, RowSpec};

@@ -1,4 +1,7 @@
-//! From an entry to a metric.
+//! From a JSON entry to a metric.
+//!
+//! The formula is parsed here so that a bad one is reported with its file and line. It is stored as
+//! text, because what it compiles to depends on the machine.
 
 use pmu_events::write::MetricSpec;
 use pmu_events::{Aggregation, Constraint};

@@ -1,4 +1,7 @@
-//! Regular expressions, compiled to automata that the reader can run with no set-up.
+//! Regular expressions, compiled to automata.
+//!
+//! Nearly every command looks its CPU up among the mapfiles' patterns. Compiling them here lets the
+//! reader match with a short loop and no set-up.
 
 use pmu_events::write::StateSpec;
 use regex_automata::dfa::{Automaton, StartKind, dense};

@@ -1,4 +1,7 @@
 //! What reading a folder and reading an archive have in common.
+//!
+//! Both keep the same files, count them against the same limits and report their progress in the
+//! same way.
 
 use crate::limits::{FILE_BYTES, TREE_BYTES};
 use crate::{Error, Limit};

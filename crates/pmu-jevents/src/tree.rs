@@ -1,4 +1,8 @@
 //! The files of a source, in memory.
+//!
+//! Folders and archives both become a sorted map from paths such as `x86/haswell/cache.json` to
+//! bytes. So the compiler does no I/O, and its output does not depend on the order in which files
+//! were read.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -21,6 +25,11 @@ pub struct Tree {
 impl Tree {
     /// Reads a kernel tree, its `pmu-events/arch` folder, one architecture's folder, or a tar
     /// archive of any of them.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot be read, holds no event tables, or is over one of the
+    /// [`limits`](crate::limits).
     pub fn open(path: &Path, progress: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
         let name = path.display().to_string();
         let metadata = path.metadata().map_err(Error::io(path))?;
@@ -34,6 +43,11 @@ impl Tree {
 
     /// Reads a tar archive, whose first bytes tell whether it is plain, gzip or xz. `name` stands
     /// for it in errors and in the catalog.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot be read, holds no event tables, or is over one of the
+    /// [`limits`](crate::limits).
     pub fn from_archive(
         archive: impl Read,
         name: &str,

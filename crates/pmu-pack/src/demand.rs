@@ -1,4 +1,7 @@
-//! What a PMU has and what an event needs.
+//! What a PMU has, and what an event needs of it.
+//!
+//! The caller describes its hardware in these terms, so this crate needs to know no CPU. Everywhere
+//! else in the crate an event is an index into a slice of demands.
 
 /// The counters of one PMU that are free for use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,4 +1,8 @@
 //! Groups under construction.
+//!
+//! A group is made of items, which are sets of events that must stay together. It remembers its
+//! items, so that the search can move one to another group, and the counters in use, so that
+//! testing for room is quick.
 
 use crate::demand::Pmu;
 use crate::load::Load;

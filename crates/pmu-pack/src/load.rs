@@ -1,4 +1,7 @@
 //! Whether events can be on a PMU at the same time.
+//!
+//! Some events run on only some counters, so counting them is not enough. Each one added is matched
+//! to a counter, and earlier ones are moved if that makes room.
 
 use crate::demand::Pmu;
 use crate::{Capacity, Counter, Demand, SharedRegister};

@@ -1,4 +1,8 @@
-//! From the caller's sets to groups, and back.
+//! The entry point: from the caller's sets of events to groups.
+//!
+//! If everything fits at once, there is one group. Otherwise the sets that fit become items,
+//! `fewest` packs them tightly, and `arrange` improves the result. Last, each set is told which
+//! group to read from.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,4 +1,7 @@
 //! How the kernel shares a PMU among groups that do not all fit.
+//!
+//! The kernel turns its list of groups at each tick, which perf calls multiplexing. Playing through
+//! one full turn gives each group's share of the time, and that is what the search maximises.
 
 use crate::demand::Pmu;
 use crate::load::Load;

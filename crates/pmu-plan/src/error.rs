@@ -1,4 +1,7 @@
-//! Requests that cannot be planned.
+//! Requests that cannot be planned, and the limits on a plan's size.
+//!
+//! These are mistakes in the request, or files that cannot be read. An event that is valid but
+//! cannot be counted here is no error: it keeps its row, as [`Unavailable`](crate::Unavailable).
 
 use std::path::PathBuf;
 

@@ -1,4 +1,9 @@
 //! One encoded event on one PMU.
+//!
+//! An [`Event`] says where its value comes from and how to scale it. For a counter that is an
+//! [`Attr`], which holds the fields of
+//! [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html) that say what
+//! to count. When and where to count is left to whoever opens it.
 
 use std::sync::Arc;
 
@@ -244,8 +249,8 @@ pub struct Event {
     pub per_pkg: bool,
     /// The value is a level, such as a temperature, rather than a count.
     pub snapshot: bool,
-    /// The tables have it, but the driver does not name it as it would if the CPU had it. Such an
-    /// event still opens, and then reads 0.
+    /// The CPU may not implement it. Arm's driver lists in sysfs each common event that the CPU has,
+    /// and this one is only in the tables. Such an event still opens, and then reads 0.
     pub is_doubtful: bool,
     /// Intel's `any` term: it counts both threads of a core, which takes the right to count whole CPUs.
     pub any_thread: bool,
@@ -313,7 +318,7 @@ impl Event {
         }
     }
 
-    /// The CPU time that stands for it. The kernel's clocks count every mode whatever they exclude,
+    /// The CPU time to report in place of its count, if any. The kernel's clocks count every mode whatever they exclude,
     /// so `task-clock:u` is `user_time`.
     pub fn cpu_time(&self) -> Option<Tool> {
         match self.source {

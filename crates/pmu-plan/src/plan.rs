@@ -1,4 +1,7 @@
 //! A plan: events, the groups that they are opened in, and the rows and metrics made of them.
+//!
+//! Groups follow what the kernel needs, and rows what the user asked for, so they are two separate
+//! views of the events. Everything refers to everything else by position, never by a printed name.
 
 use std::ops::Index;
 use std::sync::Arc;
@@ -236,6 +239,10 @@ impl Plan {
     }
 
     /// The same events, rows and metrics once for each cgroup.
+    ///
+    /// # Errors
+    ///
+    /// If the result would have more than 250,000 events.
     pub fn for_each_cgroup(&self, cgroups: &[impl AsRef<str>]) -> Result<Self, Error> {
         check_size(self.events.len().saturating_mul(cgroups.len()))?;
         let core_types = self.core_types.clone();

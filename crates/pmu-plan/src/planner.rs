@@ -1,4 +1,8 @@
-//! The entry point.
+//! The entry point, which runs the stages of planning in order.
+//!
+//! `resolve` turns names into encoded events, `metrics` adds the events that formulas need, and
+//! `schedule` settles the groups. A planner keeps what it has looked up, so later requests cost
+//! less.
 
 use std::fmt;
 
@@ -67,11 +71,21 @@ impl<'a> Planner<'a> {
     }
 
     /// The events that a list in perf's syntax names, one for each PMU, without grouping them.
+    ///
+    /// # Errors
+    ///
+    /// If an event is misspelled or unknown here, the list expands to too many events, or the
+    /// machine or a catalog cannot be read.
     pub fn encode(&self, list: &str) -> Result<Vec<Event>, Error> {
         Resolver { for_counting: false, ..self.resolver(&self.plain) }.resolve_list(list)
     }
 
     /// Plans only the events of a request, encoded as perf would: no metric, ratio or default is added.
+    ///
+    /// # Errors
+    ///
+    /// As for [`encode`](Self::encode), and if a filter, cgroup, core type or PMU filter does not
+    /// fit the events or the machine.
     pub fn plan_events(&self, request: &Request) -> Result<Plan, Error> {
         let mut plan = Plan::default();
         let resolver = Resolver { for_counting: false, ..self.filtered(request)? };
@@ -80,6 +94,11 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans a request.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan_events`](Self::plan_events), and if a metric or bundle is unknown, a bundle
+    /// has nothing to count here, or a formula cannot be compiled.
     pub fn plan(&self, request: &Request) -> Result<Plan, Error> {
         let resolver = self.filtered(request)?;
         let mut plan = Plan::default();
@@ -101,6 +120,10 @@ impl<'a> Planner<'a> {
     }
 
     /// The names of the bundles that have something to count on this machine, sorted.
+    ///
+    /// # Errors
+    ///
+    /// If the PMUs cannot be listed, or a catalog is damaged.
     pub fn available_bundles(&self) -> Result<Vec<String>, Error> {
         metrics::available_bundles(self.user_bundles, self.resolver(&self.plain))
     }

@@ -1,4 +1,7 @@
 //! What a caller asks for.
+//!
+//! A request is plain data that mirrors the options of `perf stat`. Its text is not parsed until it
+//! is planned, and it is tied to no machine.
 
 use pmu_sysfs::CpuSet;
 

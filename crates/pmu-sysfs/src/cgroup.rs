@@ -1,4 +1,8 @@
 //! The cgroup hierarchy that perf events follow.
+//!
+//! To count in a cgroup, the kernel takes a descriptor of its folder. This module finds the mount,
+//! lists and opens cgroups, and reads perf's lists of names and patterns. Cgroups come and go, so
+//! nothing is cached. See [cgroups(7)](https://man7.org/linux/man-pages/man7/cgroups.7.html).
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
@@ -19,6 +23,10 @@ pub struct Cgroups(Dir);
 
 impl Machine {
     /// Finds the cgroup hierarchy.
+    ///
+    /// # Errors
+    ///
+    /// If /proc/mounts cannot be read, or no hierarchy is mounted or it cannot be opened.
     pub fn cgroups(&self) -> Result<Cgroups> {
         match mount_point(&self.proc()?.text("mounts")?) {
             Some(root) => Dir::open(root.into()).map(Cgroups),
@@ -82,6 +90,12 @@ fn is_pattern(text: &str) -> bool {
 
 impl Cgroups {
     /// The descriptor that `perf_event_open` takes for a cgroup, or `None` if there is no such cgroup.
+    /// See `PERF_FLAG_PID_CGROUP` in
+    /// [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html).
+    ///
+    /// # Errors
+    ///
+    /// If the cgroup exists but cannot be opened, as when this user may not read it.
     pub fn open(&self, name: &str) -> Result<Option<OwnedFd>> {
         let name = format!("./{name}");
         match self.0.open_at(&name, OFlags::DIRECTORY) {
@@ -97,6 +111,10 @@ impl Cgroups {
     ///
     /// A cgroup's exact name always selects it. A plain name that selects nothing is kept, so that
     /// the caller can say that it does not exist.
+    ///
+    /// # Errors
+    ///
+    /// If a pattern is invalid, or the hierarchy has to be listed and cannot be.
     pub fn select(&self, list: &str) -> Result<Vec<String>> {
         let all = if is_pattern(list) { self.all()? } else { Vec::new() };
         let mut names: Vec<String> = Vec::new();

@@ -1,4 +1,8 @@
 //! Sets of CPUs, in the kernel's list syntax: `0-3,8`.
+//!
+//! A set is kept as ranges, so that it is small on a large machine and equal sets compare equal.
+//! The syntax is the list format of
+//! [cpuset(7)](https://man7.org/linux/man-pages/man7/cpuset.7.html).
 
 use std::fmt;
 use std::str::FromStr;

@@ -1,4 +1,8 @@
-//! The string that selects a CPU's event table, and other facts of the CPU itself.
+//! The CPU id, which selects a CPU's event tables, and other facts of the CPU itself.
+//!
+//! Each architecture has its own source: the CPUID instruction, a register in sysfs, or /proc. The
+//! id is spelled as Linux's mapfiles expect it. Asking the CPU bypasses sysfs, so a copy of a
+//! machine has to state its id.
 
 use crate::Machine;
 use crate::process::field;

@@ -1,4 +1,9 @@
-//! Reading small files relative to a folder's descriptor, with as few system calls as possible.
+//! Reading small files below a folder that is held open.
+//!
+//! A server has thousands of one-line files in sysfs, and the time goes to system calls. So paths
+//! are resolved from a descriptor with
+//! [openat(2)](https://man7.org/linux/man-pages/man2/openat.2.html), a value takes one read, and
+//! folders are listed with [getdents(2)](https://man7.org/linux/man-pages/man2/getdents.2.html).
 
 use std::ffi::OsStr;
 use std::fmt::Display;

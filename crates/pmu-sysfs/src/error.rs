@@ -1,4 +1,7 @@
 //! Failures to read the machine.
+//!
+//! Every error names its file. It keeps the `errno` in place of an `io::Error`, so that it can be
+//! cloned and compared. Errors are never cached, because their cause may pass.
 
 use std::io;
 use std::path::{Path, PathBuf};

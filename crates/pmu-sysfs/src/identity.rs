@@ -1,4 +1,7 @@
 //! What kind of machine this is, for the head of a report.
+//!
+//! Counts from different CPUs or kernels cannot be compared, so reports say where theirs come from.
+//! Reports get shared, so there is no host name or serial number in it.
 
 use std::fmt;
 use std::path::Path;

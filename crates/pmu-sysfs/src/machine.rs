@@ -1,4 +1,8 @@
 //! The entry point: where a machine's files are, and which PMUs it has.
+//!
+//! The roots of sysfs, procfs and tracefs can be moved, so that tests and bug reports can stand in
+//! for hardware that is not at hand. Other modules add the methods for their own files to
+//! [`Machine`].
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -63,6 +67,10 @@ impl Machine {
     }
 
     /// The machine's tracefs. On most systems only root may read it.
+    ///
+    /// # Errors
+    ///
+    /// If none is mounted, or this user may not enter it.
     pub fn tracefs(&self) -> Result<&Tracefs> {
         cached(&self.tracefs, || Tracefs::open(self.tracefs_path.as_ref()))
     }
@@ -81,11 +89,19 @@ impl Machine {
     }
 
     /// The content of a sysfs file, given by its path below the root, if it exists.
+    ///
+    /// # Errors
+    ///
+    /// If the file exists but cannot be read.
     pub fn attribute(&self, path: &str) -> Result<Option<String>> {
         self.sys()?.optional(path)
     }
 
     /// Every PMU, by name and then by instance number. A machine without the folder has none.
+    ///
+    /// # Errors
+    ///
+    /// If the folder of PMUs cannot be listed.
     pub fn pmus(&self) -> Result<&[Pmu]> {
         let list = || {
             let devices = match Dir::open(self.sysfs.join(DEVICES)) {
@@ -101,6 +117,10 @@ impl Machine {
     }
 
     /// The PMU with exactly this name.
+    ///
+    /// # Errors
+    ///
+    /// If the folder of PMUs cannot be listed.
     pub fn pmu(&self, name: &str) -> Result<Option<&Pmu>> {
         let pmus = self.pmus()?;
         let key = sort_key(name);
@@ -109,6 +129,10 @@ impl Machine {
     }
 
     /// The core PMUs that have CPUs: several on a hybrid CPU, and none in most virtual machines.
+    ///
+    /// # Errors
+    ///
+    /// If the folder of PMUs cannot be listed.
     pub fn core_pmus(&self) -> Result<impl ExactSizeIterator<Item = &Pmu> + Clone> {
         let pmus = self.pmus()?;
         // A hybrid model that is sold with one type of core still has a PMU for the other.
@@ -126,6 +150,10 @@ impl Machine {
 
     /// The PMUs whose names `pattern` selects: see [`NamePattern::selects_pmu`].
     /// An exact name selects only that PMU.
+    ///
+    /// # Errors
+    ///
+    /// If the folder of PMUs cannot be listed.
     pub fn pmus_named(&self, pattern: &str) -> Result<Vec<&Pmu>> {
         if let Some(exact) = self.pmu(pattern)? {
             return Ok(vec![exact]);
@@ -135,6 +163,10 @@ impl Machine {
     }
 
     /// The PMUs whose aliases `pattern` selects. This reads a file of every PMU.
+    ///
+    /// # Errors
+    ///
+    /// If the folder of PMUs cannot be listed.
     pub fn pmus_aliased(&self, pattern: &str) -> Result<Vec<&Pmu>> {
         let pattern = NamePattern::new(pattern);
         let selected =

@@ -1,4 +1,8 @@
-//! How PMU names are numbered, ordered and matched.
+//! How the names of PMUs are numbered, ordered and matched.
+//!
+//! An uncore PMU often has many instances, such as `uncore_imc_0` to `uncore_imc_7`. Users and
+//! event tables name the whole family, in several shortened forms. The rules for those are all
+//! here.
 
 /// A PMU's name without its instance number: `uncore_imc` for `uncore_imc_3`.
 ///

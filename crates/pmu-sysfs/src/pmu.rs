@@ -1,4 +1,9 @@
-//! One folder of /sys/bus/event_source/devices.
+//! One PMU, which is a folder of /sys/bus/event_source/devices.
+//!
+//! A server has hundreds, and a command needs a few files of a few of them. So each file is read
+//! when it is first used, and a bad file fails only the calls that need it.
+//! [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html) describes the
+//! files.
 
 use std::cmp::Ordering;
 
@@ -92,6 +97,11 @@ impl Pmu {
     }
 
     /// The value for `perf_event_attr.type`.
+    /// See [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html).
+    ///
+    /// # Errors
+    ///
+    /// If the `type` file cannot be read or is malformed.
     pub fn type_id(&self) -> Result<u32> {
         let read = || self.devices.required(&self.path("type"));
         cached(&self.cache.type_id, read).copied()
@@ -122,12 +132,20 @@ impl Pmu {
     }
 
     /// Core, uncore or neither.
+    ///
+    /// # Errors
+    ///
+    /// If the `cpumask` or `cpus` file cannot be read or is malformed.
     pub fn kind(&self) -> Result<PmuKind> {
         Ok(self.scope()?.0)
     }
 
     /// The CPUs of a core PMU, or the one CPU that reads each counter of an uncore PMU.
     /// `None` means every CPU.
+    ///
+    /// # Errors
+    ///
+    /// If the `cpumask` or `cpus` file cannot be read or is malformed.
     pub fn cpus(&self) -> Result<Option<&CpuSet>> {
         Ok(self.scope()?.1.as_ref())
     }
@@ -138,6 +156,10 @@ impl Pmu {
     }
 
     /// The hardware's id, which selects event tables for system PMUs.
+    ///
+    /// # Errors
+    ///
+    /// If the file exists but cannot be read.
     pub fn identifier(&self) -> Result<Option<&str>> {
         let read = || self.devices.optional(&self.path("identifier"));
         Ok(cached(&self.cache.identifier, read)?.as_deref())
@@ -154,11 +176,19 @@ impl Pmu {
     }
 
     /// The names of the PMU's terms, sorted.
+    ///
+    /// # Errors
+    ///
+    /// If their folder exists but cannot be listed.
     pub fn format_names(&self) -> Result<impl ExactSizeIterator<Item = &str>> {
         Ok(self.formats()?.iter().map(|(name, _)| name.as_str()))
     }
 
     /// Where the term `name` goes, if the PMU has one.
+    ///
+    /// # Errors
+    ///
+    /// If the `format` folder or the term's file cannot be read or is malformed.
     pub fn format(&self, name: &str) -> Result<Option<Format>> {
         let Some((_, cell)) = self.formats()?.iter().find(|file| file.0 == name) else {
             return Ok(None);
@@ -187,11 +217,19 @@ impl Pmu {
     }
 
     /// The names of the driver's events, sorted without regard to case.
+    ///
+    /// # Errors
+    ///
+    /// If their folder exists but cannot be listed.
     pub fn event_names(&self) -> Result<impl ExactSizeIterator<Item = &str>> {
         Ok(self.events()?.files.iter().map(|(name, _)| name.as_str()))
     }
 
     /// The driver's event of that name, in any case.
+    ///
+    /// # Errors
+    ///
+    /// If the `events` folder or one of the event's files cannot be read or is malformed.
     pub fn event(&self, name: &str) -> Result<Option<&SysfsEvent>> {
         let events = self.events()?;
         let found = events.files.binary_search_by(|file| compare_ignoring_case(&file.0, name));
@@ -221,6 +259,10 @@ impl Pmu {
     }
 
     /// The names of the PMU's capabilities, sorted.
+    ///
+    /// # Errors
+    ///
+    /// If their folder exists but cannot be listed.
     pub fn cap_names(&self) -> Result<Vec<String>> {
         let mut names = self.devices.names(&self.path("caps"))?;
         names.sort_unstable();
@@ -228,11 +270,19 @@ impl Pmu {
     }
 
     /// A capability's value, such as `3` for `max_precise`.
+    ///
+    /// # Errors
+    ///
+    /// If the file exists but cannot be read.
     pub fn cap(&self, name: &str) -> Result<Option<String>> {
         self.devices.optional(&self.path(&["caps/", name].concat()))
     }
 
     /// Reads the type, CPUs and format names of each of `pmus` now, by the calls that encoding makes.
+    ///
+    /// # Errors
+    ///
+    /// If one of those files cannot be read or is malformed.
     pub fn scan(pmus: &[&Self]) -> Result<()> {
         pmus.iter().try_for_each(|pmu| pmu.type_id().and(pmu.scope()).and(pmu.formats()).map(drop))
     }

@@ -1,4 +1,8 @@
-//! What /proc says: kernel settings, privileges, threads and CPU time.
+//! What /proc says of kernel settings, privileges, threads and CPU time.
+//!
+//! These change from moment to moment, so nothing here is cached. A task may exit between two
+//! reads, and is then treated as absent. See
+//! [proc(5)](https://man7.org/linux/man-pages/man5/proc.5.html).
 
 use crate::error::Result;
 use crate::{CpuSet, Machine};
@@ -59,6 +63,7 @@ pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
 
 impl Machine {
     /// A numeric setting in /proc/sys/kernel, such as `perf_event_paranoid`, if it can be read.
+    /// See [proc_sys_kernel(5)](https://man7.org/linux/man-pages/man5/proc_sys_kernel.5.html).
     pub fn kernel_setting(&self, name: &str) -> Option<i64> {
         self.proc().ok()?.optional(&format!("sys/kernel/{name}")).ok()?
     }
@@ -69,6 +74,12 @@ impl Machine {
     }
 
     /// The privileges of the calling process.
+    /// See [capabilities(7)](https://man7.org/linux/man-pages/man7/capabilities.7.html) and
+    /// [proc_pid_status(5)](https://man7.org/linux/man-pages/man5/proc_pid_status.5.html).
+    ///
+    /// # Errors
+    ///
+    /// If /proc/self/status cannot be read.
     pub fn privileges(&self) -> Result<Privileges> {
         const CAP_SYS_ADMIN: u32 = 21;
         const CAP_PERFMON: u32 = 38;
@@ -91,16 +102,26 @@ impl Machine {
     }
 
     /// The ids of all processes, as they are now.
+    ///
+    /// # Errors
+    ///
+    /// If /proc cannot be listed.
     pub fn processes(&self) -> Result<Vec<u32>> {
         self.numbered(".")
     }
 
     /// The threads that a process has now. A process that does not exist has none.
+    /// See [proc_pid_task(5)](https://man7.org/linux/man-pages/man5/proc_pid_task.5.html).
+    ///
+    /// # Errors
+    ///
+    /// If the process exists but its threads cannot be listed.
     pub fn threads(&self, pid: u32) -> Result<Vec<u32>> {
         self.numbered(&format!("{pid}/task"))
     }
 
     /// A thread's name.
+    /// See [proc_pid_comm(5)](https://man7.org/linux/man-pages/man5/proc_pid_comm.5.html).
     pub fn thread_name(&self, tid: u32) -> Option<String> {
         self.proc().ok()?.optional(&format!("{tid}/comm")).ok()?
     }
@@ -161,6 +182,11 @@ impl Machine {
     }
 
     /// The user and system time of each of `cpus` since boot, in clock ticks.
+    /// See [proc_stat(5)](https://man7.org/linux/man-pages/man5/proc_stat.5.html).
+    ///
+    /// # Errors
+    ///
+    /// If /proc/stat cannot be read.
     pub fn cpu_ticks(&self, cpus: &CpuSet) -> Result<Vec<(u32, [u64; 2])>> {
         let line = |line: &str| {
             let numbers = line.strip_prefix("cpu").filter(|rest| !rest.starts_with(' '))?;

@@ -1,4 +1,7 @@
 //! A machine's PMUs and topology in one text file, to be replayed elsewhere.
+//!
+//! Expanding a snapshot writes a folder that looks like sysfs, so tests and bug reports go through
+//! the same code as a real machine. Users keep these files, so the format must stay readable.
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
@@ -37,6 +40,10 @@ pub enum SnapshotError {
 
 impl Snapshot {
     /// Records `machine`. Files that cannot be read are left out.
+    ///
+    /// # Errors
+    ///
+    /// If the PMUs, the online CPUs or the nodes cannot be listed.
     pub fn capture(machine: &Machine) -> Result<Self> {
         let sys = machine.sys()?;
         let mut folders = Vec::new();
@@ -85,6 +92,10 @@ impl Snapshot {
     }
 
     /// Writes the files below `root`, and returns the machine that they describe.
+    ///
+    /// # Errors
+    ///
+    /// If a folder or file cannot be written.
     pub fn expand(&self, root: &Path) -> io::Result<Machine> {
         for (path, content) in &self.files {
             let path = root.join(path);

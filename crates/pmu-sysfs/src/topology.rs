@@ -1,4 +1,8 @@
-//! Which CPUs there are, and what they share.
+//! Which CPUs there are, and which of them share a core, a cache, a package or a node.
+//!
+//! Counts are summed by these, and formulas ask how many there are. Older kernels and other
+//! architectures lack some of [the files](https://docs.kernel.org/admin-guide/cputopology.html), so
+//! most lookups have a fallback.
 
 use crate::error::{Result, cached};
 use crate::{CpuSet, Machine};
@@ -6,7 +10,7 @@ use crate::{CpuSet, Machine};
 pub(crate) const CPUS: &str = "devices/system/cpu";
 pub(crate) const NODES: &str = "devices/system/node";
 
-/// A unit of the CPU topology.
+/// A level of the CPU topology.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Level {
@@ -32,21 +36,37 @@ pub struct Cache {
 
 impl Machine {
     /// The CPUs that were online when this was first asked.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel's list is missing, cannot be read or is malformed.
     pub fn online_cpus(&self) -> Result<&CpuSet> {
         cached(&self.online, || self.online_cpus_now())
     }
 
     /// The CPUs that are online at this moment.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel's list is missing, cannot be read or is malformed.
     pub fn online_cpus_now(&self) -> Result<CpuSet> {
         self.sys()?.required(&format!("{CPUS}/online"))
     }
 
     /// The CPUs that are installed, online or not.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel's list is missing, cannot be read or is malformed.
     pub fn present_cpus(&self) -> Result<CpuSet> {
         self.sys()?.required(&format!("{CPUS}/present"))
     }
 
-    /// The number of the unit that holds `cpu`, or `None` where the kernel does not know it.
+    /// The number of the core, cluster, die or package that holds `cpu`, or `None` where the kernel does not know it.
+    ///
+    /// # Errors
+    ///
+    /// If a file of the CPU topology cannot be read or is malformed.
     pub fn topology_id(&self, cpu: u32, level: Level) -> Result<Option<u32>> {
         let file = match level {
             Level::Package => "physical_package_id",
@@ -58,7 +78,11 @@ impl Machine {
         Ok(id.and_then(|id| id.try_into().ok()))
     }
 
-    /// The CPUs of the unit that holds `cpu`.
+    /// The CPUs that share a core, cluster, die or package with `cpu`, which is among them.
+    ///
+    /// # Errors
+    ///
+    /// If a file of the CPU topology cannot be read or is malformed.
     pub fn siblings(&self, cpu: u32, level: Level) -> Result<CpuSet> {
         // Where a level does not exist, the next one outwards or inwards stands for it.
         let files: &[&str] = match level {
@@ -75,7 +99,11 @@ impl Machine {
         Ok(CpuSet::from_iter([cpu]))
     }
 
-    /// The online CPUs, divided into the units of one level.
+    /// The online CPUs, as one set for each core, cluster, die or package.
+    ///
+    /// # Errors
+    ///
+    /// If a file of the CPU topology cannot be read or is malformed.
     pub fn units(&self, level: Level) -> Result<Vec<CpuSet>> {
         let mut seen = std::collections::HashSet::new();
         let mut units = Vec::new();
@@ -90,6 +118,10 @@ impl Machine {
     }
 
     /// Whether some core runs more than one hardware thread.
+    ///
+    /// # Errors
+    ///
+    /// If a file of the CPU topology cannot be read or is malformed.
     pub fn smt_active(&self) -> Result<bool> {
         match self.sys()?.optional::<u8>(&format!("{CPUS}/smt/active"))? {
             Some(active) => Ok(active != 0),
@@ -98,6 +130,10 @@ impl Machine {
     }
 
     /// The cache of `cpu` at `level`, or its last-level cache.
+    ///
+    /// # Errors
+    ///
+    /// If a file that describes the CPU's caches cannot be read or is malformed.
     pub fn cache(&self, cpu: u32, level: Option<u8>) -> Result<Option<Cache>> {
         let sys = self.sys()?;
         let mut best = None;
@@ -115,6 +151,10 @@ impl Machine {
     }
 
     /// The NUMA nodes and their CPUs, by number. A kernel without NUMA has none.
+    ///
+    /// # Errors
+    ///
+    /// If the nodes cannot be listed, or a node's `cpulist` cannot be read or is malformed.
     pub fn nodes(&self) -> Result<Vec<(u32, CpuSet)>> {
         let sys = self.sys()?;
         let names = sys.names(NODES)?;

@@ -1,4 +1,7 @@
-//! Tracepoints, as tracefs lists them.
+//! Tracepoints, as [tracefs](https://docs.kernel.org/trace/events.html) lists them.
+//!
+//! There are thousands, each a folder with a file that holds its id. So folders are listed only to
+//! match a pattern, and an id is read only when it is asked for.
 
 use std::path::PathBuf;
 
@@ -45,6 +48,10 @@ impl Tracefs {
 
     /// The tracepoints that two shell patterns select, in the folders' order. A plain name is
     /// taken on trust: [`Tracefs::id`] says whether it exists.
+    ///
+    /// # Errors
+    ///
+    /// If a folder of tracefs cannot be listed.
     pub fn matching(&self, system: &str, event: &str) -> Result<Vec<Tracepoint>> {
         let mut found = Vec::new();
         for system in self.select(".", system)? {
@@ -55,6 +62,10 @@ impl Tracefs {
     }
 
     /// The value for `perf_event_attr.config`, or `None` if there is no such tracepoint.
+    ///
+    /// # Errors
+    ///
+    /// If the `id` file cannot be read or is malformed.
     pub fn id(&self, Tracepoint { system, event }: &Tracepoint) -> Result<Option<u64>> {
         if [system, event].iter().any(|part| part.contains('/') || part.starts_with('.')) {
             return Ok(None);
@@ -63,6 +74,10 @@ impl Tracefs {
     }
 
     /// Every tracepoint, sorted by system and event.
+    ///
+    /// # Errors
+    ///
+    /// If a folder of tracefs cannot be listed.
     pub fn all(&self) -> Result<Vec<Tracepoint>> {
         let sorted = |folder: &str| {
             let mut names = self.0.folders(folder)?;
@@ -78,6 +93,10 @@ impl Tracefs {
     }
 
     /// A tracepoint's `format` file, which names the fields that a filter can test.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such tracepoint, or its file cannot be read.
     pub fn format(&self, Tracepoint { system, event }: &Tracepoint) -> Result<String> {
         self.0.text(&format!("./{system}/{event}/format"))
     }

@@ -1,4 +1,7 @@
-//! What is raced.
+//! The command lines that are timed, and the program that each is compared with.
+//!
+//! Most run the same arguments through pmu-cli and perf. Those marked `server` and `giant` read a
+//! made-up sysfs, since the cost of many PMUs does not show on a small machine.
 
 use std::path::Path;
 

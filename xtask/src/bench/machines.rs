@@ -1,4 +1,6 @@
 //! What the cases run on: machines as folders, and a process with many threads.
+//!
+//! Both programs honour `SYSFS_PATH`, so a snapshot of a server can stand in for the hardware.
 
 use std::fmt::Write;
 use std::path::Path;

@@ -1,4 +1,7 @@
-//! `cargo xtask bench`: races the release binary against perf, and prints ratios.
+//! `cargo xtask bench`, which times the release binary against perf.
+//!
+//! Times depend on the machine and its load, so the two programs take turns and the result is a
+//! ratio of medians. The output is a Markdown table for docs/performance.md.
 
 mod cases;
 mod machines;

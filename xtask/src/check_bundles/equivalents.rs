@@ -1,4 +1,7 @@
 //! Which of the vendors' metrics each bundle column must equal.
+//!
+//! The pairs are in `equivalents.txt`. A row applies to a model only if the vendor defines its
+//! metric there.
 
 use super::formulas::Formulas;
 

@@ -1,4 +1,7 @@
 //! Comparing formulas on made-up counts.
+//!
+//! Equal formulas may be written very differently, so both are evaluated on many sets of counts,
+//! with and without SMT and for tasks and whole machines.
 
 use std::borrow::Cow;
 use std::collections::HashMap;

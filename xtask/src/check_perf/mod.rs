@@ -1,4 +1,7 @@
-//! `cargo xtask check-perf`: the same command lines through perf and pmu-cli, on simulated machines.
+//! `cargo xtask check-perf`, which runs the same command lines through perf and pmu-cli.
+//!
+//! Real counts never repeat, so both run under a simulator of PMUs, and their outputs must then
+//! agree. The task starts itself again inside the simulator for each machine.
 
 mod cases;
 mod rows;

@@ -1,4 +1,7 @@
-//! Comparing two outputs, apart from times and rounding.
+//! Comparing the outputs of perf and pmu-cli.
+//!
+//! Scripts depend on the layout, so spaces, punctuation and the number of decimals must agree. Only
+//! times and rounding may differ.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,7 @@
-//! Writing a catalog. `pmu-jevents` fills in a [`CatalogSpec`] from Linux's JSON.
+//! Writing a catalog.
+//!
+//! `pmu-jevents` fills in a [`CatalogSpec`] from Linux's JSON. The writer lives beside the reader
+//! so that the records can stay private to this crate.
 
 mod pool;
 mod spec;
@@ -17,6 +20,10 @@ impl CatalogSpec<'_> {
     ///
     /// Descriptions come first, then each table's entries, then the directory of models and
     /// tables, so that a lookup touches few pages and none of them holds a description.
+    ///
+    /// # Errors
+    ///
+    /// If the catalog, a pattern or a table's term names are too large for the format.
     pub fn to_bytes(&self) -> Result<Vec<u8>, TooLarge> {
         let mut body = Pool::new();
         let pool = &mut body;

@@ -1,4 +1,7 @@
-//! The body of a catalog as it grows, with every string and list stored once.
+//! The body of a catalog as it grows.
+//!
+//! Related CPUs repeat most of their names, encodings and descriptions, so every string and list is
+//! stored once and shared by offset.
 
 use rustc_hash::FxHashMap;
 use zerocopy::{Immutable, IntoBytes};

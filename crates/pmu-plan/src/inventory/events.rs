@@ -1,4 +1,7 @@
-//! The events that vendors' tables and drivers name.
+//! Listing the events that vendors' tables and drivers name.
+//!
+//! The instances of a PMU have the same events, so they are listed once, under the family's name.
+//! An event that cannot be encoded on this kernel is left out.
 
 use pmu_events::{DEFAULT_CORE, PmuTable};
 use pmu_format::Value;

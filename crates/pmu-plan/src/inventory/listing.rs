@@ -1,4 +1,7 @@
 //! What an inventory finds.
+//!
+//! A listing is plain data that borrows from the catalogs and the machine, and leaves formatting to
+//! others. Files that cannot be read are noted in it, so that one bad file does not hide the rest.
 
 use std::borrow::Cow;
 

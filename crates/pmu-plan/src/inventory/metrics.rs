@@ -1,4 +1,7 @@
-//! The metrics, metric groups and bundles.
+//! Listing metrics, metric groups and bundles.
+//!
+//! Several sources may define one name. They are gone through in the planner's order, and a name is
+//! listed only from the first that has it.
 
 use pmu_events::{Bundle, Catalog, DEFAULT_CORE, Metric, Model, PmuTable};
 use rustc_hash::FxHashSet;

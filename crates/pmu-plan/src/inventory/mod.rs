@@ -1,4 +1,7 @@
-//! What a machine, or another CPU's table, offers to count.
+//! What a machine, or another CPU's tables, offer to count.
+//!
+//! This is the data behind `pmu-cli list`. It goes through the planner's own lookups, so that what
+//! is listed for a machine can also be planned on it.
 
 mod events;
 mod listing;
@@ -44,6 +47,10 @@ impl<'a> Planner<'a> {
     }
 
     /// What the tables hold for `cpu`: a model such as `neoverse-n1`, or an id as in `PERF_CPUID`.
+    ///
+    /// # Errors
+    ///
+    /// If no catalog has a table for `cpu`, or a catalog is damaged.
     pub fn inventory_of(&self, cpu: &str) -> Result<Inventory<'_, 'a>, Error> {
         let mut models = self.registry.catalogs.models_named(cpu)?;
         if models.is_empty() {
@@ -70,6 +77,11 @@ impl<'a> Planner<'a> {
 
 impl<'a> Inventory<'_, 'a> {
     /// What `query` selects. Only the files that it needs are read.
+    ///
+    /// # Errors
+    ///
+    /// If the PMUs cannot be listed, or a catalog is damaged. A bad file of one PMU goes to
+    /// [`Listing::unreadable`] instead.
     pub fn list(&self, query: &Query) -> Result<Listing<'a>, Error> {
         let globs = query.globs();
         let filter = Filter::new(query, &globs);

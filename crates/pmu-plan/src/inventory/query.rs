@@ -1,4 +1,7 @@
 //! Which part of an inventory is wanted.
+//!
+//! The query is applied while the inventory is made, not afterwards. So the files and descriptions
+//! that it cannot select are never read.
 
 use pmu_events::DEFAULT_CORE;
 use pmu_sysfs::NamePattern;

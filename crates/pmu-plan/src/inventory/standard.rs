@@ -1,4 +1,7 @@
-//! The events that need no table: generic, software and tool events, and tracepoints.
+//! Listing the events that need no table: generic, software and tool events, and tracepoints.
+//!
+//! No catalog describes them, so their descriptions are written in this crate. Generic events that
+//! the driver is known to lack are left out.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,7 @@
-//! The ways to write an event that has no name.
+//! Listing the ways to write an event that has no name.
+//!
+//! These are raw codes, breakpoints, and each PMU's terms with their largest values, which come
+//! from its format files.
 
 use super::events::listed_name;
 use super::query::Filter;

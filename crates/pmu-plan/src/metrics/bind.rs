@@ -1,4 +1,8 @@
-//! Compiles selected metrics, and finds the events that their inputs name.
+//! Compiling the selected metrics, and finding the events that their inputs name.
+//!
+//! Inputs that encode alike become one series, which is a row that is not yet in a plan, so metrics
+//! share counters however they spell an event. A metric whose events the machine lacks is kept,
+//! left out or an error, as its [`Role`] says.
 
 use std::sync::Arc;
 

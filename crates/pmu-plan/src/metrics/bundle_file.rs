@@ -1,4 +1,7 @@
 //! Bundles that users write, in TOML.
+//!
+//! The syntax of every event and formula is checked when the file is read, so that a mistake is
+//! reported with the file's name. Whether the events exist is found out when a bundle is planned.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -76,6 +79,10 @@ impl UserBundles {
     }
 
     /// Reads a file of at most 1 MiB.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or is too large, and as for [`parse`](Self::parse).
     pub fn read(path: &Path) -> Result<Self, Error> {
         let failed = |cause: String| Error::BundleFile { path: path.to_owned(), cause };
         let mut text = String::new();
@@ -88,6 +95,11 @@ impl UserBundles {
     }
 
     /// Parses the text of a file. `path` is only for errors.
+    ///
+    /// # Errors
+    ///
+    /// If the text is not a bundle file of this version, a name is repeated, or an event or formula
+    /// breaks its syntax.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let failed = |cause: String| Error::BundleFile { path: path.to_owned(), cause };
         let file: File = toml::from_str(text)

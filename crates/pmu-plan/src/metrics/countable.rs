@@ -1,4 +1,7 @@
 //! Which of a built-in bundle's metrics a machine can count.
+//!
+//! Listings need this. It selects and binds the bundle just as planning does, so that a listing
+//! offers only what a plan would keep.
 
 use pmu_events::{Bundle, Catalog, Metric};
 use pmu_format::Modifiers;

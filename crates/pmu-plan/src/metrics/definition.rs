@@ -1,4 +1,8 @@
 //! Metrics as they are written, and the namespaces in which they refer to each other.
+//!
+//! Vendors' tables, bundles and users' formulas all become a [`MetricDef`]. The same name may have
+//! another formula in another table or on another core type, so each formula is compiled within one
+//! [`Namespace`].
 
 use std::borrow::Cow;
 

@@ -1,4 +1,7 @@
 //! Vendors' formulas that are wrong on Linux, or that ask for more than they need.
+//!
+//! They are corrected when they are used, so a catalog holds what the vendor wrote. A correction
+//! matches exact text, and so stops applying once the vendor changes the formula.
 
 use std::borrow::Cow;
 

@@ -1,4 +1,8 @@
-//! Metrics into a plan: choose them, bind their inputs to events, and schedule those.
+//! Adding metrics to a plan, in three steps.
+//!
+//! `select` finds the definitions that the request names. `bind` compiles them and resolves their
+//! inputs to events. `rows` packs those events into groups, and tells each metric which rows to
+//! read.
 
 mod bind;
 mod bundle_file;

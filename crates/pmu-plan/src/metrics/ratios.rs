@@ -1,4 +1,7 @@
 //! The usual ratios, such as instructions per cycle, wherever the events asked for allow them.
+//!
+//! perf prints these beside the counts without being asked. They add no counter: a ratio appears
+//! only if all its inputs already have rows that count in the same modes and places.
 
 use std::sync::Arc;
 

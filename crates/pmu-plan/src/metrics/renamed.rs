@@ -1,4 +1,6 @@
 //! The names that Intel's metrics had until perf 6.3, which scripts still use.
+//!
+//! An old name is not accepted, but its error gives the name to use now.
 
 /// Old names whose successors do not simply end in them, or are built in.
 const SUCCESSORS: [(&str, &str); 22] = [

@@ -1,4 +1,8 @@
-//! Packs the events of metrics into groups, and gives each metric the rows that it reads.
+//! Packing the events of metrics into groups, and giving each metric the rows that it reads.
+//!
+//! Each PMU is packed on its own. An event may be counted in several groups, and then has a row for
+//! each. A metric reads the copy in the group that holds its other inputs, or else the one that is
+//! live longest.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

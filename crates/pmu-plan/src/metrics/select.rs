@@ -1,4 +1,8 @@
 //! Which metrics a request names.
+//!
+//! A name is looked for in the vendor's tables, then in the built-in bundles, and then among
+//! Linux's common metrics. Nothing is compiled here: the result is sets of definitions, each with
+//! its namespace and core type.
 
 use pmu_events::{Bundle, Catalog, Constraint, Metric, PmuTable};
 use pmu_format::Modifiers;
@@ -111,7 +115,7 @@ impl<'s, 'a> Selection<'s, 'a> {
         !constrained && !metric.no_group_in().any(|group| group.eq_ignore_ascii_case(requested_as))
     }
 
-    /// Selects what `name` selects in the tables of `sets`, and says whether that was anything.
+    /// Adds what `name` selects in the tables of `sets`, and says whether that was anything.
     fn select_from(
         &mut self,
         sets: std::ops::Range<usize>,

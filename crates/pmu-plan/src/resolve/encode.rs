@@ -1,4 +1,7 @@
-//! Terms to config bits, on one PMU.
+//! From terms to config bits, on one PMU.
+//!
+//! A named event's own terms are applied first, and the user's then replace the fields that they
+//! name. The PMU's format files say where each term's bits go.
 
 use pmu_format::{Config, ConfigWord, Format, Name, Term, Value, raw_config};
 use pmu_sysfs::{CpuSet, Pmu};

@@ -1,4 +1,8 @@
 //! The events that have the same name on every machine.
+//!
+//! These are the hardware, cache and software events of
+//! [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html), and perf's
+//! own times and constants. They need no table, so they work on a CPU that no catalog knows.
 
 use pmu_expr::Literal;
 

@@ -1,4 +1,7 @@
-//! The facts of the machine and of the run that formulas may use.
+//! The values of the constants that formulas may use, such as `#smt_on`.
+//!
+//! Most are facts of the machine, and two depend on what the request counts. Each is worked out
+//! only when a formula or an event names it.
 
 use pmu_expr::Literal;
 use pmu_sysfs::Level;

@@ -1,4 +1,8 @@
-//! One event as typed, to the events that it means on this machine.
+//! From one event as it was typed to the encoded events that it means on this machine.
+//!
+//! One name may become many events: one for each core type, for each instance of an uncore PMU, or
+//! for each tracepoint that a pattern matches. The [`Resolver`] picks the PMUs, `registry` finds
+//! the name's definition on each, and `encode` sets the bits.
 
 mod encode;
 pub(crate) mod generic;

@@ -1,4 +1,8 @@
 //! The questions that planning may put to the kernel.
+//!
+//! This crate opens no counter, but tables cannot know what a driver accepts or who else holds
+//! counters. A caller that can open counters answers through this trait, and tests answer with
+//! made-up drivers.
 
 use crate::{Attr, PmuInfo};
 

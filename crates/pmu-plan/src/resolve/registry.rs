@@ -1,4 +1,7 @@
-//! Where names are looked up: each PMU's sysfs folder, and the tables that are bound to it.
+//! Where names are looked up: each PMU's sysfs folder, and the vendor's tables for it.
+//!
+//! This is the one place that decides which tables belong to which PMU and which definition of a
+//! name wins. Planning and listing both use it, so that they agree.
 
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;

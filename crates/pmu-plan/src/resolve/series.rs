@@ -1,4 +1,7 @@
-//! Which of the events of one spec share a row, and what the row is called.
+//! Which of the events that one name became share a row, and what the row is called.
+//!
+//! The instances of an uncore PMU are normally summed, while core types are not. Scripts read the
+//! names, so they are spelled as perf spells them.
 
 use std::sync::Arc;
 

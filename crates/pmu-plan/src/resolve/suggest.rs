@@ -1,4 +1,7 @@
 //! The known names that are nearest to an unknown one.
+//!
+//! They make the "did you mean" of an error. Finding them reads every table of the machine, so it
+//! is done only after a lookup has failed.
 
 use pmu_sysfs::family;
 

@@ -1,4 +1,8 @@
 //! The events of `-e`: rows in the order asked for, and groups as the kernel needs them.
+//!
+//! The user's braces cannot always be one group. A group has one hardware PMU and one cgroup, and
+//! Intel's topdown events must be led by `slots`. So braces are divided, and `slots` is added or
+//! shared.
 
 use std::sync::Arc;
 

@@ -1,4 +1,7 @@
 //! How many counters a PMU has, and which of them an event can use.
+//!
+//! The kernel publishes neither. They come from the vendors' tables where those say, and otherwise
+//! from the rules here. The result is in the terms of pmu-pack, which knows no CPU.
 
 use pmu_events::Counters;
 use pmu_pack::{Capacity, Counter, Demand, SharedRegister};

@@ -1,4 +1,8 @@
-//! Events into groups that the kernel can put on the counters.
+//! Putting events into groups that the kernel can get onto the counters.
+//!
+//! `event_list` follows the braces that the user typed, and `grouping` packs the events of metrics.
+//! `hardware` knows the counters from tables, `trial` checks that against the kernel, and `passes`
+//! spreads groups over several runs.
 
 mod event_list;
 pub(crate) mod grouping;

@@ -1,4 +1,7 @@
-//! Dividing groups among several runs, so that none has to wait for a counter.
+//! Breaking up weak groups, and dividing groups among several runs.
+//!
+//! A command that can be repeated need not multiplex: each run, or pass, counts only the groups
+//! that fit together. Groups whose events are summed into one row stay in one pass.
 
 use pmu_pack::{Capacity, Demand, fits};
 use rustc_hash::FxHashMap;

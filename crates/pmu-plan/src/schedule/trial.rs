@@ -1,4 +1,4 @@
-//! Checking a plan against the hardware.
+//! Checking a plan against the hardware, by trial.
 //!
 //! Tables say how many counters a PMU has, but not who else holds some, nor every rule of its driver.
 //! The kernel also accepts groups that it can never schedule. So a planner that has a [`Probe`] counts
@@ -30,6 +30,10 @@ pub struct FreeCounters {
 
 impl Planner<'_> {
     /// Asks `probe` about each core PMU.
+    ///
+    /// # Errors
+    ///
+    /// If the core PMUs cannot be read. A trial that fails is no error.
     pub fn free_counters(&self, probe: &dyn Probe) -> Result<Vec<FreeCounters>, Error> {
         if self.machine().core_pmus()?.len() == 0 {
             return Ok(Vec::new());
