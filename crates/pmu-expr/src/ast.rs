@@ -71,7 +71,7 @@ impl Builder {
     }
 }
 
-/// A formula that is known to be well formed. [`parse`](crate::parse) makes one.
+/// A formula that is known to be well formed. [`parse`](crate::parse()) makes one.
 #[derive(Clone, Debug)]
 pub struct Expr {
     pub(crate) text: Arc<str>,

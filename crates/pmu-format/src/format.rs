@@ -6,10 +6,6 @@
 
 use std::fmt;
 
-use crate::ParseError;
-use crate::format_grammar::FormatParser;
-use crate::lexer::{FormatToken, tokens};
-
 /// One of the 64-bit `config` fields of `perf_event_attr`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
@@ -49,17 +45,6 @@ pub struct Format {
 }
 
 impl Format {
-    /// Parses the content of a file in a PMU's `format` folder.
-    ///
-    /// # Errors
-    ///
-    /// If the text is not a config word, a colon and ranges of bits from 0 to 63.
-    pub fn parse(text: &str) -> Result<Self, ParseError> {
-        FormatParser::new()
-            .parse(tokens::<FormatToken>(text))
-            .map_err(|error| ParseError::from_parser(error, text))
-    }
-
     /// The field that is all of `word`.
     pub fn whole(word: ConfigWord) -> Self {
         Self { word, mask: u64::MAX }

@@ -4,10 +4,8 @@
 //! depends on the machine. The private functions are the grammar's actions, kept here so that the
 //! grammar stays short.
 
-use crate::event_grammar::SelectorsParser;
-use crate::lexer::{EventToken, tokens};
 use crate::terms::{raw_config, raw_digits};
-use crate::{Modifier, Modifiers, ParseError, ParseErrorKind, Span, Term};
+use crate::{Modifier, Modifiers, Name, ParseError, ParseErrorKind, Span, Term};
 
 /// One item of an event list.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,16 +36,6 @@ pub struct EventSpec<'a> {
     pub terms: Option<Vec<Term<'a>>>,
     /// The event's own modifiers.
     pub modifiers: Modifiers,
-}
-
-/// A word and its place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct Name<'a> {
-    /// The word, without quotes.
-    pub text: &'a str,
-    /// Where it is.
-    pub span: Span,
 }
 
 /// What an [`EventSpec`] names.
@@ -98,27 +86,6 @@ pub struct Access {
     pub write: bool,
     /// `x`.
     pub execute: bool,
-}
-
-/// Parses a list of events and groups.
-///
-/// ```
-/// use pmu_format::{Modifier, Selector, parse_selectors};
-///
-/// let list = parse_selectors("cs,{cycles,cpu/event=0xc0,inv/}:u")?;
-/// let Selector::Group { members, modifiers } = &list[1] else { unreachable!() };
-/// assert_eq!(members[1].text, "cpu/event=0xc0,inv/");
-/// assert!(modifiers.has(Modifier::User));
-/// # Ok::<(), pmu_format::ParseError>(())
-/// ```
-///
-/// # Errors
-///
-/// If the text breaks the syntax. Names are not looked up, so an unknown one is no error.
-pub fn parse_selectors(text: &str) -> Result<Vec<Selector<'_>>, ParseError> {
-    SelectorsParser::new()
-        .parse(text, tokens::<EventToken>(text))
-        .map_err(|error| ParseError::from_parser(error, text))
 }
 
 pub(crate) fn single(event: EventSpec<'_>) -> Result<Selector<'_>, ParseError> {

@@ -4,9 +4,17 @@
 //! files](https://www.kernel.org/doc/Documentation/ABI/testing/sysfs-bus-event_source-devices-events),
 //! so one grammar reads both.
 
-use crate::event_grammar::TermsParser;
-use crate::lexer::{EventToken, tokens};
-use crate::{ParseError, Span};
+use crate::Span;
+
+/// A word and its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub struct Name<'a> {
+    /// The word, without quotes.
+    pub text: &'a str,
+    /// Where it is.
+    pub span: Span,
+}
 
 /// One item of a term list.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,26 +38,6 @@ pub enum Value<'a> {
     Text(&'a str),
     /// `?`: the user must supply the value.
     Parameter,
-}
-
-/// Parses a term list, such as the content of a file in a PMU's `events` folder.
-///
-/// ```
-/// use pmu_format::{Value, parse_terms};
-///
-/// let terms = parse_terms("event=0xcd,core=?,inv\n")?;
-/// let values: Vec<_> = terms.iter().map(|term| term.value).collect();
-/// assert_eq!(values, [Some(Value::Number(0xcd)), Some(Value::Parameter), None]);
-/// # Ok::<(), pmu_format::ParseError>(())
-/// ```
-///
-/// # Errors
-///
-/// If the text breaks the syntax, or a number does not fit in 64 bits.
-pub fn parse_terms(text: &str) -> Result<Vec<Term<'_>>, ParseError> {
-    TermsParser::new()
-        .parse(text, tokens::<EventToken>(text))
-        .map_err(|error| ParseError::from_parser(error, text))
 }
 
 /// The config that a word such as `r1a8` or `r0x1a8` spells, if it is one and fits in 64 bits.
