@@ -13,6 +13,7 @@ use crate::reader::{Reader, non_empty, split_list};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, TryFromBytes)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Constraint {
     /// They may always be grouped.
     #[default]
@@ -31,6 +32,7 @@ pub enum Constraint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Aggregation {
     /// The chips of the machine.
     PerChip = 1,

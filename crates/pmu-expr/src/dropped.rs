@@ -11,6 +11,7 @@ use crate::ast::Span;
 /// An event that a formula names but that need not be counted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub struct Dropped {
     /// The event, spelled as [`Input::event`](crate::Input::event) is.
     pub event: String,

@@ -11,6 +11,7 @@ use crate::limits::{MAX_LENGTH, MAX_NESTING, MAX_REFERENCE_DEPTH};
 /// A formula that is not in the language.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{kind} (at column {})", span.start + 1)]
+#[non_exhaustive]
 pub struct ParseError {
     /// What is wrong.
     pub kind: ParseErrorKind,

@@ -9,6 +9,7 @@ use crate::{Dropped, InputKind};
 /// One value that [`Program::evaluate`] takes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub struct Input {
     /// The event in perf's `-e` syntax: without escapes, with `/` for `@`, and with `?` replaced.
     pub event: String,

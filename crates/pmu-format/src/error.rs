@@ -47,6 +47,7 @@ impl From<Range<usize>> for Span {
 /// Text that does not follow a grammar.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{kind}")]
+#[non_exhaustive]
 pub struct ParseError {
     /// What is wrong.
     pub kind: ParseErrorKind,

@@ -10,6 +10,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[expect(missing_docs, reason = "the variants are the fields' names")]
+#[non_exhaustive]
 pub enum ConfigWord {
     Config,
     Config1,
@@ -91,6 +92,7 @@ pub(crate) fn bit_range(low: u64, high: u64) -> Option<u64> {
 /// A value with more bits than its field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{value:#x} is too large; the maximum is {max:#x} ({max})")]
+#[non_exhaustive]
 pub struct TooWide {
     /// The value that was given.
     pub value: u64,

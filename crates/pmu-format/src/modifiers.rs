@@ -10,6 +10,7 @@ use crate::{Name, ParseError, ParseErrorKind};
 
 /// A modifier letter other than `p`, which is a level: see [`Modifiers::precise`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Modifier {
     /// `u`: count user mode.
     User,

@@ -18,6 +18,7 @@ use crate::{Error, Limit, Problem, Progress, Tree, event, limits, mapfile, metri
 
 /// What to do with an entry that cannot be understood. A broken file is always an error.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Mode<'a> {
     /// Skip it, and list it in [`Compiled::skipped`]. Bundles are left out.
     Lenient,

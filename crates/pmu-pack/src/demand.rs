@@ -19,6 +19,7 @@ pub struct Capacity {
 /// The counter that an event needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub enum Counter {
     /// One of the general counters whose bits are set.
     General(u32),

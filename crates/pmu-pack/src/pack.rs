@@ -23,6 +23,7 @@ const BATCH: usize = 512;
 /// The result of [`pack`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub struct Packing {
     /// Indices into the demands, leader first. Open the groups in this order.
     ///

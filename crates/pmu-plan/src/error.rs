@@ -131,6 +131,7 @@ pub struct UnknownModel {
 /// An event that is misspelled or does not exist here.
 #[derive(Debug, thiserror::Error)]
 #[error("{kind}\n{}", span.underline(text))]
+#[non_exhaustive]
 pub struct EventError {
     /// What is wrong.
     pub kind: EventErrorKind,

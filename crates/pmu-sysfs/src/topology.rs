@@ -27,6 +27,7 @@ pub enum Level {
 /// One cache.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub struct Cache {
     /// 1 for L1, and so on.
     pub level: u8,

@@ -16,6 +16,7 @@ pub struct Tracefs(Dir);
 /// A tracepoint's name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub struct Tracepoint {
     /// The subsystem, such as `sched`.
     pub system: String,

@@ -148,9 +148,9 @@ impl<'s, 'a> Binder<'s, 'a> {
     /// How many values a formula's `?` takes: POWER's metrics are repeated for each chip or core.
     fn instances(&self, aggregation: Option<Aggregation>) -> u32 {
         let file = match aggregation {
-            None => return 1,
             Some(Aggregation::PerChip) => "devices/hv_24x7/interface/sockets",
             Some(Aggregation::PerCore) => "devices/hv_24x7/interface/coresperchip",
+            _ => return 1,
         };
         let count = self.resolver.registry.machine.attribute(file).ok().flatten();
         count.and_then(|count| count.parse().ok()).unwrap_or(1).clamp(1, MAX_INSTANCES)

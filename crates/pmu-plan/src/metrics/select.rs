@@ -105,12 +105,14 @@ impl<'s, 'a> Selection<'s, 'a> {
         let options = self.resolver.request.metric_options;
         let constrained = match metric.constraint() {
             Constraint::None => false,
-            Constraint::NoGroup => true,
+
             Constraint::NoGroupWithNmi => machine.has_nmi_watchdog(),
             Constraint::NoGroupWithSmt => machine.smt_active().unwrap_or(true),
             Constraint::NoGroupWithThresholdAndNmi => {
                 options.thresholds && machine.has_nmi_watchdog()
             }
+            // `NoGroup`, and any later constraint: events can always be counted apart.
+            _ => true,
         };
         !constrained && !metric.no_group_in().any(|group| group.eq_ignore_ascii_case(requested_as))
     }
