@@ -71,8 +71,7 @@ fn output(program: &Path, arguments: &[&str]) -> Result<String> {
 
 fn compare(perf: &Path, cli: &Path, case: &Case) -> Result<()> {
     let arguments: Vec<_> = case.arguments.split_whitespace().collect();
-    let theirs = output(perf, &arguments)?;
-    let ours = output(cli, &arguments)?;
+    let (theirs, ours) = (output(perf, &arguments)?, output(cli, &arguments)?);
     match case.compare {
         Compare::Lines => rows::same_lines(&theirs, &ours),
         Compare::UnorderedLines => rows::same_lines(&rows::sorted(&theirs), &rows::sorted(&ours)),
