@@ -1,4 +1,7 @@
-//! `cargo xtask check-bundles`.
+//! `cargo xtask check-bundles`, which checks the built-in bundles against a kernel's tables.
+//!
+//! The bundles cover more CPUs than can be tested on. So for each model, every event must exist in
+//! its tables, and every formula must equal the vendor's metric if there is one.
 
 mod equivalents;
 mod formulas;
@@ -79,7 +82,7 @@ fn check_generic(
     let common = vendors.common()?.context("the source has no common metrics")?;
     let tables = common.tables().collect::<Result<Vec<_>, _>>()?;
     let theirs = Formulas::of_tables(common.name(), &tables)?;
-    let generic = || entries.iter().filter(|entry| entry.claims(None));
+    let generic = || entries.iter().filter(|entry| entry.applies_to(None));
     let ours = Formulas::of(common.name(), generic().map(|entry| **entry));
     for entry in generic().filter(|entry| is_column(entry)) {
         let name = entry.name();
@@ -117,14 +120,16 @@ fn check_model(
         };
         let tables: Vec<PmuTable<'_>> = all.iter().copied().filter(|t| serves(t.pmu())).collect();
         let theirs = Formulas::of_tables(model.name(), &tables)?;
-        let matching = entries.iter().filter(|e| e.claims(Some(model)) && serves(e.pmu()));
+        let matching = entries.iter().filter(|e| e.applies_to(Some(model)) && serves(e.pmu()));
         let ours = Formulas::of(model.name(), matching.clone().map(|entry| **entry));
         let place = match core {
             DEFAULT_CORE => model.name().to_owned(),
             core => format!("{}:{core}", model.name()),
         };
         let mut seen = BTreeSet::new();
-        for entry in matching.filter(|e| seen.insert(e.name()) && is_column(e) && !e.claims(None)) {
+        for entry in
+            matching.filter(|e| seen.insert(e.name()) && is_column(e) && !e.applies_to(None))
+        {
             let name = entry.name();
             let compared = ours.check_events(name, &tables).and_then(|()| {
                 let mut compared = false;

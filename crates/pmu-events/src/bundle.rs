@@ -1,4 +1,7 @@
-//! Bundles: sets of metrics that have the same names on every CPU.
+//! Bundles, which are sets of metrics that have the same names on every CPU.
+//!
+//! They are this project's own, and are built in. A bundle has one entry for each formula, with the
+//! models that it holds for. The planner picks the entries for the CPU at hand.
 
 use std::ops::Deref;
 
@@ -17,7 +20,8 @@ pub struct Bundle<'a> {
 
 impl<'a> Bundle<'a> {
     pub(crate) fn load(reader: Reader<'a>, record: &'a BundleRecord) -> Result<Self> {
-        let (name, description) = (reader.text(record.name)?, reader.text(record.description)?);
+        let name = reader.text(record.name)?;
+        let description = reader.text(record.description)?;
         Ok(Self { reader, name, description, metrics: record.metrics })
     }
 
@@ -64,7 +68,7 @@ impl<'a> BundleMetric<'a> {
     }
 
     /// Whether it is for `model`, which may come from any catalog. `None` is an unknown CPU.
-    pub fn claims(&self, model: Option<Model<'_>>) -> bool {
+    pub fn applies_to(&self, model: Option<Model<'_>>) -> bool {
         self.is_for(model.map(Model::key))
     }
 

@@ -1,9 +1,12 @@
 //! Why a catalog cannot be read.
+//!
+//! Nearly every lookup can meet damage, so the error is boxed to keep results small. It names the
+//! file, which the user then has to import again or remove.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use crate::FORMAT_VERSION;
+use crate::layout::FORMAT_VERSION;
 
 /// The result of reading a catalog.
 pub type Result<T, E = CatalogError> = std::result::Result<T, E>;

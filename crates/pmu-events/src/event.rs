@@ -1,9 +1,12 @@
 //! One event of a table.
+//!
+//! Loading an event checks everything that encoding it needs, so those accessors cannot fail.
+//! Descriptions lie in other blocks, and are read only when they are asked for.
 
 use std::fmt;
 
 use crate::Result;
-use crate::layout::{EventRecord, EventTraits, TermRecord, UPPER_CASE};
+use crate::layout::{EventCommon, EventRecord, TermRecord, UPPER_CASE};
 use crate::reader::{Reader, non_empty};
 
 /// The counters that can count an event.
@@ -34,7 +37,7 @@ pub struct RetireLatency {
 pub struct Event<'a> {
     reader: Reader<'a>,
     record: &'a EventRecord,
-    traits: &'a EventTraits,
+    common: &'a EventCommon,
     name: &'a str,
     terms: &'a [TermRecord],
     term_names: &'a str,
@@ -50,7 +53,7 @@ impl<'a> Event<'a> {
         record: &'a EventRecord,
         term_names: &'a str,
     ) -> Result<Self> {
-        let traits: &EventTraits = reader.record(record.traits)?;
+        let common: &EventCommon = reader.record(record.common)?;
         let terms: &[TermRecord] = reader.list(record.terms)?;
         if terms.iter().any(|term| term_name(term_names, term).is_none()) {
             return Err(reader.malformed(record.terms.offset));
@@ -58,13 +61,13 @@ impl<'a> Event<'a> {
         Ok(Self {
             reader,
             record,
-            traits,
+            common,
             name: reader.text(record.name)?,
             terms,
             term_names,
-            unit: reader.text(traits.unit)?,
-            topic: reader.text(traits.topic)?,
-            compat: reader.text(traits.compat)?,
+            unit: reader.text(common.unit)?,
+            topic: reader.text(common.topic)?,
+            compat: reader.text(common.compat)?,
         })
     }
 
@@ -101,7 +104,7 @@ impl<'a> Event<'a> {
 
     /// What to multiply a count by to get [`unit`](Self::unit)s; 1 if the table gives none.
     pub fn scale(&self) -> f64 {
-        self.traits.scale.get()
+        self.common.scale.get()
     }
 
     /// The unit of the scaled count; empty if it has none.
@@ -111,12 +114,12 @@ impl<'a> Event<'a> {
 
     /// Whether the event counts for a whole package, and so must be read on only one of its CPUs.
     pub fn per_pkg(&self) -> bool {
-        self.traits.per_pkg != 0
+        self.common.per_pkg != 0
     }
 
     /// Whether the vendor discourages its use.
     pub fn deprecated(&self) -> bool {
-        self.traits.deprecated != 0
+        self.common.deprecated != 0
     }
 
     /// The heading to list it under: `cache`, `floating point`.
@@ -131,7 +134,7 @@ impl<'a> Event<'a> {
 
     /// The counters that can count it, where the vendor says.
     pub fn counters(&self) -> Option<Counters> {
-        match (self.traits.fixed_counter.checked_sub(1), self.traits.general_counters.get()) {
+        match (self.common.fixed_counter.checked_sub(1), self.common.general_counters.get()) {
             (Some(number), _) => Some(Counters::Fixed(number)),
             (None, 0) => None,
             (None, mask) => Some(Counters::General(mask)),
@@ -140,16 +143,24 @@ impl<'a> Event<'a> {
 
     /// What `:R` stands for when the latency is not measured.
     pub fn retire_latency(&self) -> Option<RetireLatency> {
-        let [mean, min, max] = self.traits.latency.map(f64::from);
-        (self.traits.has_latency != 0).then_some(RetireLatency { mean, min, max })
+        let [mean, min, max] = self.common.latency.map(f64::from);
+        (self.common.has_latency != 0).then_some(RetireLatency { mean, min, max })
     }
 
     /// The short description. It lies apart from the encoding, so reading it can fail on its own.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn brief(&self) -> Result<Option<&'a str>> {
         self.reader.text(self.reader.descriptions(self.record.descriptions)?.brief).map(non_empty)
     }
 
     /// The long description, if it says more than the short one.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn long(&self) -> Result<Option<&'a str>> {
         self.reader.text(self.reader.descriptions(self.record.descriptions)?.long).map(non_empty)
     }

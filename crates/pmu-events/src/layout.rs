@@ -7,7 +7,7 @@ use zerocopy::little_endian::{F64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 /// The version of the catalog format that this release writes.
-pub const FORMAT_VERSION: u32 = 1;
+pub(crate) const FORMAT_VERSION: u32 = 1;
 
 pub(crate) const MAGIC: [u8; 8] = *b"PMUCATLG";
 
@@ -119,8 +119,8 @@ records! {
         name: Span,
         /// [`TermRecord`]s.
         terms: Span,
-        /// The offset of an [`EventTraits`].
-        traits: U32,
+        /// The offset of an [`EventCommon`].
+        common: U32,
         /// The offset of a [`Descriptions`], or 0.
         descriptions: U32,
     }
@@ -134,7 +134,7 @@ records! {
     }
 
     /// What many events have in common, and so is stored once.
-    EventTraits {
+    EventCommon {
         scale: F64,
         unit: Span,
         topic: Span,

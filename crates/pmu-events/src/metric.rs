@@ -1,4 +1,7 @@
 //! One metric of a table or a bundle.
+//!
+//! The formula is kept as the vendor wrote it: this crate does not parse it. Descriptions lie in
+//! other blocks, and are read only when they are asked for.
 
 use zerocopy::TryFromBytes;
 
@@ -10,6 +13,7 @@ use crate::reader::{Reader, non_empty, split_list};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, TryFromBytes)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Constraint {
     /// They may always be grouped.
     #[default]
@@ -28,6 +32,7 @@ pub enum Constraint {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Aggregation {
     /// The chips of the machine.
     PerChip = 1,
@@ -139,11 +144,19 @@ impl<'a> Metric<'a> {
     }
 
     /// The short description. It lies apart from the formula, so reading it can fail on its own.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn brief(&self) -> Result<Option<&'a str>> {
         self.reader.text(self.reader.descriptions(self.record.descriptions)?.brief).map(non_empty)
     }
 
     /// The long description, if it says more than the short one.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn long(&self) -> Result<Option<&'a str>> {
         self.reader.text(self.reader.descriptions(self.record.descriptions)?.long).map(non_empty)
     }

@@ -1,4 +1,8 @@
-//! A CPU model and its table for each PMU.
+//! A CPU model, and its table of events and metrics for each PMU.
+//!
+//! Names are found through an index of hashes. An imported table that is older than the built-in
+//! one is marked as outdated: it may add names, but is superseded wherever the built-in tables have
+//! the same name.
 
 use crate::layout::{EventRecord, MetricRecord, ModelRecord, Span, TableRecord};
 use crate::reader::{Reader, split_list};
@@ -28,7 +32,8 @@ struct NewerTables<'a> {
 
 impl<'a> Model<'a> {
     pub(crate) fn load(reader: Reader<'a>, record: &'a ModelRecord) -> Result<Self> {
-        let (arch, name) = (reader.text(record.arch)?, reader.text(record.name)?);
+        let arch = reader.text(record.arch)?;
+        let name = reader.text(record.name)?;
         Ok(Self { reader, arch, name, tables: record.tables, newer: None })
     }
 
@@ -69,6 +74,10 @@ impl<'a> Model<'a> {
     }
 
     /// The table whose [`PmuTable::pmu`] is exactly `pmu`.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn table(self, pmu: &str) -> Result<Option<PmuTable<'a>>> {
         for record in self.reader.list::<TableRecord>(self.tables)? {
             if self.reader.list::<u8>(record.pmu)? == pmu.as_bytes() {
@@ -105,7 +114,8 @@ pub struct PmuTable<'a> {
 
 impl<'a> PmuTable<'a> {
     pub(crate) fn load(reader: Reader<'a>, record: &'a TableRecord) -> Result<Self> {
-        let (pmu, term_names) = (reader.text(record.pmu)?, reader.text(record.term_names)?);
+        let pmu = reader.text(record.pmu)?;
+        let term_names = reader.text(record.term_names)?;
         Ok(Self { reader, record, pmu, term_names, newer: None })
     }
 
@@ -122,7 +132,11 @@ impl<'a> PmuTable<'a> {
 
     /// Whether the table is outdated and the built-in tables have the event `name`, which is then
     /// not to be counted from this one. They may have it on another PMU.
-    pub fn yields_event(self, name: &str) -> Result<bool> {
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
+    pub fn is_event_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
         for table in Reader::Builtin.each(newer.tables, PmuTable::load) {
             if table?.event(name)?.is_some() {
@@ -134,7 +148,11 @@ impl<'a> PmuTable<'a> {
 
     /// Whether the table is outdated and a built-in bundle has a metric or a metric group called
     /// `name` for this CPU, so that a request for that name is the bundle's to answer.
-    pub fn yields_metric(self, name: &str) -> Result<bool> {
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
+    pub fn is_metric_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
         for bundle in Catalog::builtin().bundles() {
             for entry in bundle?.metrics() {
@@ -162,6 +180,10 @@ impl<'a> PmuTable<'a> {
     }
 
     /// The event called `name`, in any case.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     #[inline]
     pub fn event(self, name: &str) -> Result<Option<Event<'a>>> {
         for position in self.reader.candidates(self.record.event_index, name)? {
@@ -193,6 +215,10 @@ impl<'a> PmuTable<'a> {
     }
 
     /// The metric called `name`, in any case. An exact match wins.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
     pub fn metric(self, name: &str) -> Result<Option<Metric<'a>>> {
         let mut best = None;
         for position in self.reader.candidates(self.record.metric_index, name)? {
@@ -211,11 +237,11 @@ impl<'a> PmuTable<'a> {
     }
 
     /// The metrics of `group`, in any case. The formulas of other metrics are not read. There are
-    /// none if the table [yields](Self::yields_metric) that name.
+    /// none if the table is [superseded](Self::is_metric_superseded) for that name.
     pub fn metrics_in_group(self, group: &str) -> impl Iterator<Item = Result<Metric<'a>>> {
-        let (metrics, error) = match self.yields_metric(group) {
+        let (metrics, error) = match self.is_metric_superseded(group) {
             Ok(false) => (self.record.metrics, None),
-            yielded => (Span::default(), yielded.err()),
+            superseded => (Span::default(), superseded.err()),
         };
         let load_member = move |reader: Reader<'a>, record: &'a MetricRecord| {
             split_list(reader.text(record.groups)?)

@@ -1,11 +1,28 @@
-//! A parsed formula. Its nodes lie in one vector, so no walk or drop of it recurses.
+//! A parsed formula.
+//!
+//! Its nodes lie in one vector, each after its operands. So neither walking nor dropping a formula
+//! recurses, however long it is. Names are spans of the text, and are unescaped only when they are
+//! looked up.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::Literal;
 use crate::lexer::unescape;
 use crate::operator::Operator;
-use crate::{InputKind, Literal};
+
+/// What a formula reads of an event.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
+pub enum InputKind {
+    /// Its count.
+    Count,
+    /// `source_count`: how many PMU instances were merged into the count.
+    SourceCount,
+    /// `aggr_nr`: how many counters were summed into the count.
+    AggrNr,
+}
 
 /// A position in [`Expr::nodes`].
 pub(crate) type NodeId = u32;
@@ -54,7 +71,7 @@ impl Builder {
     }
 }
 
-/// A formula that is known to be well formed. [`parse`](crate::parse) makes one.
+/// A formula that is known to be well formed. [`parse`](crate::parse()) makes one.
 #[derive(Clone, Debug)]
 pub struct Expr {
     pub(crate) text: Arc<str>,
@@ -63,11 +80,6 @@ pub struct Expr {
 }
 
 impl Expr {
-    /// The formula as it was written.
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
     /// The events and metrics that the formula reads, in any branch, in order and with repeats.
     ///
     /// They are spelled as [`Input::event`](crate::Input::event) is, except that `?` stays.

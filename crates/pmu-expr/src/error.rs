@@ -1,12 +1,17 @@
 //! What can go wrong in parsing and compiling.
+//!
+//! A parse error is about the text alone, and has a span in it. A compile error also depends on the
+//! environment: on the metrics referred to, and the literals that the machine has.
 
 use std::ops::Range;
 
-use crate::{Literal, MAX_LENGTH, MAX_NESTING, MAX_REFERENCE_DEPTH};
+use crate::Literal;
+use crate::limits::{MAX_LENGTH, MAX_NESTING, MAX_REFERENCE_DEPTH};
 
 /// A formula that is not in the language.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{kind} (at column {})", span.start + 1)]
+#[non_exhaustive]
 pub struct ParseError {
     /// What is wrong.
     pub kind: ParseErrorKind,
@@ -38,10 +43,10 @@ pub enum ParseErrorKind {
     /// The formula stops short.
     #[error("the formula ends where {0} should follow")]
     UnexpectedEnd(&'static str),
-    /// More than [`MAX_LENGTH`] bytes.
+    /// More than 65,536 bytes.
     #[error("the formula is longer than {MAX_LENGTH} bytes")]
     TooLong,
-    /// More than [`MAX_NESTING`] open parentheses.
+    /// More than 256 open parentheses.
     #[error("parentheses nest more than {MAX_NESTING} deep")]
     TooDeep,
 }
@@ -65,16 +70,14 @@ pub enum CompileError {
         /// The fault, with a span in that metric's formula.
         error: ParseError,
     },
-    /// The environment has no metric of the name asked for.
-    #[error("there is no metric {0}")]
-    UnknownMetric(String),
+
     /// The value depends on a literal that the environment does not have.
     #[error("{0} is not available on this machine")]
     UnavailableLiteral(Literal),
     /// A metric refers to itself. The path starts and ends with that metric.
     #[error("metrics refer to each other in a cycle: {}", .0.join(" -> "))]
     Cycle(Vec<String>),
-    /// A chain of more than [`MAX_REFERENCE_DEPTH`] metrics starts at the one named.
+    /// A chain of more than 64 metrics starts at the one named.
     #[error("references from metric {0} go more than {MAX_REFERENCE_DEPTH} deep")]
     ReferencesTooDeep(String),
 }

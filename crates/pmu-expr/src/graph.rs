@@ -1,4 +1,8 @@
-//! The folded values of all of a compiler's formulas, with equal values stored once.
+//! The folded values of all of a compiler's formulas.
+//!
+//! Equal values are stored once. So a metric that many others refer to is computed once in each
+//! program, and two branches can be compared by their ids. A program is the part of the graph below
+//! one value, in order of evaluation.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -83,7 +87,9 @@ impl Graph {
         names: &Names,
     ) -> Result<(Program, Vec<Symbol>), CompileError> {
         self.programs += 1;
-        let (mut steps, mut inputs, mut events) = (Vec::new(), Vec::new(), Vec::new());
+        let mut steps = Vec::new();
+        let mut inputs = Vec::new();
+        let mut events = Vec::new();
         let mut pending = vec![root];
         while let Some(&id) = pending.last() {
             let value = self.values[id as usize];

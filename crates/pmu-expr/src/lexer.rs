@@ -1,8 +1,13 @@
-//! Text to tokens.
+//! Splits a formula into tokens.
+//!
+//! Event names may start with a digit and hold escaped punctuation, so a word is matched first and
+//! found to be a number afterwards. The limit on nesting is checked here too, before the parser's
+//! stack can grow.
 
 use logos::Logos;
 
-use crate::{Literal, MAX_NESTING, ParseError, ParseErrorKind};
+use crate::limits::MAX_NESTING;
+use crate::{Literal, ParseError, ParseErrorKind};
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[ \t\r\n]+")]

@@ -1,16 +1,14 @@
-//! The entry to the parser, and its limits.
+//! The entry to the parser.
+//!
+//! The grammar is in `grammar.lalrpop`. This module checks the length of the text, and turns
+//! lalrpop's errors into messages that say what is missing.
 
 use lalrpop_util::ParseError as Failure;
 
 use crate::ast::{Builder, Span};
 use crate::grammar::FormulaParser;
+use crate::limits::MAX_LENGTH;
 use crate::{Expr, ParseError, ParseErrorKind, lexer};
-
-/// The most bytes in a formula. The longest in Linux 7.3 has 2,000.
-pub const MAX_LENGTH: usize = 65_536;
-
-/// The most parentheses open at once. Linux 7.3 needs 8.
-pub const MAX_NESTING: usize = 256;
 
 /// Parses a `MetricExpr` or a `MetricThreshold`.
 ///
@@ -18,6 +16,10 @@ pub const MAX_NESTING: usize = 256;
 /// assert!(pmu_expr::parse("instructions / cycles > 1").is_ok());
 /// assert_eq!(pmu_expr::parse("a >= b").unwrap_err().span, 2..4);
 /// ```
+///
+/// # Errors
+///
+/// If the text breaks the syntax, names an unknown literal, or is too long or too deeply nested.
 pub fn parse(text: &str) -> Result<Expr, ParseError> {
     if text.len() > MAX_LENGTH {
         let span = text.floor_char_boundary(MAX_LENGTH)..text.len();

@@ -1,24 +1,15 @@
-//! A compiled formula and its evaluation.
+//! A compiled formula, and its evaluation.
+//!
+//! A program is a flat list of steps, each of which reads earlier ones. Metrics are evaluated for
+//! every place in every interval, so that takes one pass and no allocation.
 
-use crate::Dropped;
 use crate::operator::{Operator, picks_first};
-
-/// What a formula reads of an event.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-#[cfg_attr(feature = "serde", serde(rename_all = "snake_case"))]
-pub enum InputKind {
-    /// Its count.
-    Count,
-    /// `source_count`: how many PMU instances were merged into the count.
-    SourceCount,
-    /// `aggr_nr`: how many counters were summed into the count.
-    AggrNr,
-}
+use crate::{Dropped, InputKind};
 
 /// One value that [`Program::evaluate`] takes.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub struct Input {
     /// The event in perf's `-e` syntax: without escapes, with `/` for `@`, and with `?` replaced.
     pub event: String,

@@ -98,16 +98,14 @@ fn folding_says_what_it_dropped() {
 
 #[test]
 fn the_runtime_value_reaches_references() {
-    let mut machine = machine(&[("outer%", "2 * inner"), ("inner", "chip?"), ("plain", "a")]);
+    let mut machine = machine(&[("outer", "2 * inner"), ("inner", "chip?"), ("plain", "a")]);
     let mut compiler = Compiler::new();
     for value in [0, 1, 0] {
-        let program = compiler.compile_metric(&mut machine, "outer%", value).unwrap();
+        let program = compiler.compile(&mut machine, "outer", value).unwrap();
         assert_eq!(events(&program), [format!("chip{value}")]);
         assert!(program.uses_runtime_value());
     }
-    assert!(!compiler.compile_metric(&mut machine, "plain", 0).unwrap().uses_runtime_value());
-    let unknown = compiler.compile_metric(&mut machine, "a", 0).unwrap_err();
-    assert_eq!(unknown, CompileError::UnknownMetric("a".into()));
+    assert!(!compiler.compile(&mut machine, "plain", 0).unwrap().uses_runtime_value());
 }
 
 #[test]
@@ -139,27 +137,27 @@ fn errors_name_the_place_and_the_cause() {
 fn the_longest_formulas_need_no_deep_stack() {
     for (link, expected) in [("x+", 32_768.0), ("--", 1.0), ("2 if x<0 else ", 1.0), ("x&0|", 1.0)]
     {
-        let formula = link.repeat((MAX_LENGTH - 1) / link.len()) + "x";
+        let formula = link.repeat(65_535 / link.len()) + "x";
         let program = compile(&formula, &[]).unwrap();
         assert_eq!(program.evaluate(&[1.0], &mut Scratch::new()), Some(expected), "{link}");
     }
-    assert_eq!(parse(&"x".repeat(MAX_LENGTH + 1)).unwrap_err().kind, ParseErrorKind::TooLong);
+    assert_eq!(parse(&"x".repeat(65_537)).unwrap_err().kind, ParseErrorKind::TooLong);
     let nested = |depth| "(".repeat(depth) + "x" + &")".repeat(depth);
-    assert!(parse(&nested(MAX_NESTING)).is_ok());
-    assert_eq!(parse(&nested(MAX_NESTING + 1)).unwrap_err().kind, ParseErrorKind::TooDeep);
+    assert!(parse(&nested(256)).is_ok());
+    assert_eq!(parse(&nested(257)).unwrap_err().kind, ParseErrorKind::TooDeep);
 }
 
 #[test]
 fn references_are_shared_and_limited_in_any_order() {
     let mut machine = machine(&[("m1", "x if #smt_on else y")]);
-    for n in 2..=MAX_REFERENCE_DEPTH + 1 {
+    for n in 2..=65 {
         machine.metrics.insert(format!("m{n}"), format!("m{0} + m{0}", n - 1));
     }
     let mut compiler = Compiler::new();
     for _ in 0..2 {
-        let error = compiler.compile_metric(&mut machine, "m65", 0).unwrap_err();
+        let error = compiler.compile(&mut machine, "m65", 0).unwrap_err();
         assert_eq!(error, CompileError::ReferencesTooDeep("m65".into()));
-        let program = compiler.compile_metric(&mut machine, "m64", 0).unwrap();
+        let program = compiler.compile(&mut machine, "m64", 0).unwrap();
         assert_eq!(program.evaluate(&[1.0], &mut Scratch::new()), Some(2f64.powi(63)));
         assert_eq!(program.dropped().len(), 1);
     }

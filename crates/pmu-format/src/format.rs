@@ -1,15 +1,16 @@
-//! Format files, and the config words whose bits they name.
+//! A PMU's format files, and the config words whose bits they name.
+//!
+//! A driver describes each term by a line such as `config:0-7,32-35`. The bits need not be
+//! adjacent, so a field is kept as a mask. The kernel documents [the
+//! syntax](https://www.kernel.org/doc/Documentation/ABI/testing/sysfs-bus-event_source-devices-format).
 
 use std::fmt;
-
-use crate::ParseError;
-use crate::format_grammar::FormatParser;
-use crate::lexer::{FormatToken, tokens};
 
 /// One of the 64-bit `config` fields of `perf_event_attr`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[expect(missing_docs, reason = "the variants are the fields' names")]
+#[non_exhaustive]
 pub enum ConfigWord {
     Config,
     Config1,
@@ -20,11 +21,11 @@ pub enum ConfigWord {
 
 impl ConfigWord {
     /// Every word, in the order of [`Config::words`].
-    pub const ALL: [Self; 5] =
+    const ALL: [Self; 5] =
         [Self::Config, Self::Config1, Self::Config2, Self::Config3, Self::Config4];
 
     /// The field's name in `perf_event_attr`.
-    pub fn name(self) -> &'static str {
+    fn name(self) -> &'static str {
         ["config", "config1", "config2", "config3", "config4"][self as usize]
     }
 
@@ -45,13 +46,6 @@ pub struct Format {
 }
 
 impl Format {
-    /// Parses the content of a file in a PMU's `format` folder.
-    pub fn parse(text: &str) -> Result<Self, ParseError> {
-        FormatParser::new()
-            .parse(tokens::<FormatToken>(text))
-            .map_err(|error| ParseError::from_parser(error, text))
-    }
-
     /// The field that is all of `word`.
     pub fn whole(word: ConfigWord) -> Self {
         Self { word, mask: u64::MAX }
@@ -98,6 +92,7 @@ pub(crate) fn bit_range(low: u64, high: u64) -> Option<u64> {
 /// A value with more bits than its field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{value:#x} is too large; the maximum is {max:#x} ({max})")]
+#[non_exhaustive]
 pub struct TooWide {
     /// The value that was given.
     pub value: u64,
@@ -122,6 +117,10 @@ impl Config {
     }
 
     /// Replaces a field's bits with `value`.
+    ///
+    /// # Errors
+    ///
+    /// If `value` has more bits than the field. The config is then unchanged.
     pub fn set(&mut self, field: Format, value: u64) -> Result<(), TooWide> {
         if value > field.max() {
             return Err(TooWide { value, max: field.max() });
@@ -134,17 +133,6 @@ impl Config {
             rest = rest.checked_shr(width).unwrap_or(0);
         }
         Ok(())
-    }
-
-    /// The value that a field holds.
-    pub fn get(&self, field: Format) -> u64 {
-        let word = self.0[field.word as usize];
-        let (mut value, mut filled) = (0, 0);
-        for (first, width) in field.runs() {
-            value |= (word >> first & low_bits(width)) << filled;
-            filled += width;
-        }
-        value
     }
 }
 

@@ -1,4 +1,8 @@
-//! The letters after an event: `cycles:uk`.
+//! The letters after an event, as in `cycles:uk`.
+//!
+//! This module only records which letters were given. What they do to a counter is decided when the
+//! event is encoded. The letters are those of
+//! [perf-list(1)](https://man7.org/linux/man-pages/man1/perf-list.1.html).
 
 use std::fmt::{self, Write};
 
@@ -6,6 +10,7 @@ use crate::{Name, ParseError, ParseErrorKind};
 
 /// A modifier letter other than `p`, which is a level: see [`Modifiers::precise`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Modifier {
     /// `u`: count user mode.
     User,
@@ -51,6 +56,10 @@ pub struct Modifiers {
 
 impl Modifiers {
     /// Parses letters such as `ukpp`.
+    ///
+    /// # Errors
+    ///
+    /// If a letter is unknown or repeated, or there are more than three `p`.
     pub fn parse(letters: &str) -> Result<Self, ParseError> {
         Self::parse_at(Name { text: letters, span: (0..letters.len()).into() })
     }
@@ -90,12 +99,6 @@ impl Modifiers {
     /// Whether there is no modifier at all.
     pub fn is_empty(self) -> bool {
         self == Self::default()
-    }
-
-    /// The set with `modifier` added.
-    #[must_use]
-    pub fn with(self, modifier: Modifier) -> Self {
-        Self { letters: self.letters | 1 << modifier as u16, ..self }
     }
 
     /// The set with `modifier` taken out.

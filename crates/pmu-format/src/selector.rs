@@ -1,9 +1,11 @@
-//! Event selectors: what `perf stat -e` takes.
+//! Event selectors, which are what `perf stat -e` takes.
+//!
+//! The types here borrow from the text and say only how an event was written: whether a name exists
+//! depends on the machine. The private functions are the grammar's actions, kept here so that the
+//! grammar stays short.
 
-use crate::event_grammar::SelectorsParser;
-use crate::lexer::{EventToken, tokens};
 use crate::terms::{raw_config, raw_digits};
-use crate::{Modifier, Modifiers, ParseError, ParseErrorKind, Span, Term};
+use crate::{Modifier, Modifiers, Name, ParseError, ParseErrorKind, Span, Term};
 
 /// One item of an event list.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -34,16 +36,6 @@ pub struct EventSpec<'a> {
     pub terms: Option<Vec<Term<'a>>>,
     /// The event's own modifiers.
     pub modifiers: Modifiers,
-}
-
-/// A word and its place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-pub struct Name<'a> {
-    /// The word, without quotes.
-    pub text: &'a str,
-    /// Where it is.
-    pub span: Span,
 }
 
 /// What an [`EventSpec`] names.
@@ -96,23 +88,6 @@ pub struct Access {
     pub execute: bool,
 }
 
-/// Parses a list of events and groups.
-///
-/// ```
-/// use pmu_format::{Modifier, Selector, parse_selectors};
-///
-/// let list = parse_selectors("cs,{cycles,cpu/event=0xc0,inv/}:u")?;
-/// let Selector::Group { members, modifiers } = &list[1] else { unreachable!() };
-/// assert_eq!(members[1].text, "cpu/event=0xc0,inv/");
-/// assert!(modifiers.has(Modifier::User));
-/// # Ok::<(), pmu_format::ParseError>(())
-/// ```
-pub fn parse_selectors(text: &str) -> Result<Vec<Selector<'_>>, ParseError> {
-    SelectorsParser::new()
-        .parse(text, tokens::<EventToken>(text))
-        .map_err(|error| ParseError::from_parser(error, text))
-}
-
 pub(crate) fn single(event: EventSpec<'_>) -> Result<Selector<'_>, ParseError> {
     if event.modifiers.has(Modifier::Weak) {
         return Err(ParseErrorKind::WeakEvent.at(event.span));
@@ -155,7 +130,8 @@ pub(crate) fn pair<'a>(
 
 pub(crate) fn numeric<'a>(kind: u64, config: u64, span: Span) -> Result<Subject<'a>, ParseError> {
     let too_large = |_| {
-        let (found, expected) = (kind.to_string(), "a type of at most 32 bits".to_owned());
+        let found = kind.to_string();
+        let expected = "a type of at most 32 bits".to_owned();
         ParseErrorKind::Unexpected { found, expected }.at(span)
     };
     Ok(Subject::Numeric { kind: kind.try_into().map_err(too_large)?, config })

@@ -1,4 +1,8 @@
 //! From a tree of files to the bytes of a catalog.
+//!
+//! Files are parsed and sorted by role, each folder becomes a model with a table for each PMU, and
+//! the mapfiles tie CPU ids to the models. A user's kernel may be newer than this crate, so an
+//! import can skip what it does not understand.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,11 +13,12 @@ use rustc_hash::FxHashMap;
 use crate::bundle::{self, Bundles};
 use crate::entry::{self, Cause, Entry};
 use crate::fields::{Fields, number};
-use crate::tree::{MAPFILE, Usage};
-use crate::{Error, Problem, Progress, Tree, event, limits, mapfile, metric};
+use crate::source::{ByteBudget, MAPFILE};
+use crate::{Error, Limit, Problem, Progress, Tree, event, limits, mapfile, metric};
 
 /// What to do with an entry that cannot be understood. A broken file is always an error.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Mode<'a> {
     /// Skip it, and list it in [`Compiled::skipped`]. Bundles are left out.
     Lenient,
@@ -38,6 +43,11 @@ pub struct Compiled {
 }
 
 /// Compiles a tree. The same tree always gives the same bytes.
+///
+/// # Errors
+///
+/// If a file is broken, the tree is over a limit or has no usable table, or, in strict mode, an
+/// entry cannot be understood.
 pub fn compile(
     tree: &Tree,
     mode: Mode<'_>,
@@ -65,7 +75,7 @@ pub fn compile(
 
     let mut unknown_keys = BTreeSet::new();
     let mut standard = Standard::default();
-    let mut inherited_bytes = Usage::default();
+    let mut inherited_bytes = ByteBudget::default();
     for (&(arch, name), files) in &parsed.folders {
         let mut folder = Folder { arch, tables: BTreeMap::new() };
         for (topic, entries) in files {
@@ -99,7 +109,7 @@ pub fn compile(
     }
     let lines = parsed.mapfiles.iter().flat_map(|(_, _, text)| mapfile::lines(text));
     if lines.count() > limits::MAPFILE_ROWS {
-        return Err(Error::too_large(&tree.name, format!("{} mapfile rows", limits::MAPFILE_ROWS)));
+        return Err(Error::too_large(&tree.name, Limit::MapfileRows));
     }
     for &(path, arch, text) in &parsed.mapfiles {
         catalog.rows.extend(mapfile::compile(path, arch, text, &mut catalog.models, &mut report)?);
@@ -123,11 +133,8 @@ fn is_usable(catalog: &CatalogSpec<'_>) -> bool {
     if catalog.models.is_empty() {
         return has_entries(&catalog.sys_tables);
     }
-    catalog
-        .rows
-        .iter()
-        .filter_map(|row| row.model)
-        .any(|at| has_entries(&catalog.models[at].tables))
+    let mut reachable = catalog.rows.iter().filter_map(|row| row.model);
+    reachable.any(|at| has_entries(&catalog.models[at].tables))
 }
 
 const COMMON: &str = "common";
@@ -147,7 +154,9 @@ struct Parsed<'a> {
 
 impl<'a> Parsed<'a> {
     fn new(tree: &'a Tree, progress: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
-        let (mut parsed, mut room, total) = (Self::default(), limits::ENTRIES, tree.files().len());
+        let mut parsed = Self::default();
+        let mut room = limits::ENTRIES;
+        let total = tree.files().len();
         for (done, (path, text)) in tree.files().enumerate() {
             let Some((arch, below)) = path.split_once('/') else { continue };
             let (folder, file) = below.rsplit_once('/').unwrap_or(("", below));
@@ -199,7 +208,8 @@ impl<'a> Folder<'a> {
         if let (Some(name), None) = (fields.own.get("ArchStdEvent"), fields.standard) {
             return Err(format!("ArchStdEvent {name:?} is unknown"));
         }
-        let (event_name, metric_name) = (fields.get("EventName"), fields.get("MetricName"));
+        let event_name = fields.get("EventName");
+        let metric_name = fields.get("MetricName");
         if event_name.or(metric_name).is_none() {
             self.table(fields).counters = Some(counter_count(fields)?);
         }

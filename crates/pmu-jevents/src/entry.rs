@@ -1,11 +1,14 @@
 //! The entries of a JSON file, as keys and text.
+//!
+//! Linux's files vary in the case of keys and in whether numbers are quoted, so entries are not
+//! read into a struct. Each keeps its file and line for messages.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use crate::{Error, Problem};
+use crate::{Error, Limit, Problem};
 
 /// Why an entry cannot be understood.
 pub(crate) type Cause = String;
@@ -28,10 +31,10 @@ pub(crate) fn parse<'a>(
 ) -> Result<Vec<Entry<'a>>, Error> {
     let values: Vec<&RawValue> =
         serde_json::from_str(text).map_err(|cause| Error::broken(path, cause))?;
-    *room = (room.checked_sub(values.len())).ok_or_else(|| {
-        Error::too_large(path, format!("{} entries in all", crate::limits::ENTRIES))
-    })?;
-    let (mut line, mut counted) = (1, 0);
+    *room =
+        (room.checked_sub(values.len())).ok_or_else(|| Error::too_large(path, Limit::Entries))?;
+    let mut line = 1;
+    let mut counted = 0;
     let entries = values.into_iter().map(|value| {
         let start = value.get().as_ptr().addr() - text.as_ptr().addr();
         line += text[counted..start].bytes().filter(|&byte| byte == b'\n').count();

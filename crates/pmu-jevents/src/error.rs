@@ -1,7 +1,12 @@
-//! What can go wrong.
+//! What can go wrong in an import.
+//!
+//! An [`Error`] ends it. A [`Problem`] is a fault at one place in the source, which a lenient
+//! import lists and skips. Names from the source are escaped before they reach a terminal.
 
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
+
+use crate::Limit;
 
 /// Why no catalog was made.
 #[derive(Debug, thiserror::Error)]
@@ -20,8 +25,8 @@ pub enum Error {
     TooLarge {
         /// The source or file.
         place: String,
-        /// The limit, in words.
-        limit: String,
+        /// The limit.
+        limit: Limit,
     },
     /// The source holds no event tables.
     #[error(
@@ -40,12 +45,13 @@ impl Error {
         move |cause| Self::Io { path: path.as_ref().to_owned(), cause }
     }
 
-    pub(crate) fn too_large(place: impl fmt::Display, limit: String) -> Self {
+    pub(crate) fn too_large(place: impl fmt::Display, limit: Limit) -> Self {
         Self::TooLarge { place: place.to_string(), limit }
     }
 
     pub(crate) fn broken(file: &str, cause: impl fmt::Display) -> Self {
-        let (file, cause) = (file.to_owned(), cause.to_string());
+        let file = file.to_owned();
+        let cause = cause.to_string();
         Self::Invalid(Problem { file, line: None, entry: None, cause })
     }
 }

@@ -1,4 +1,8 @@
-//! From an entry to an event and its encoding.
+//! From a JSON entry to an event and its encoding.
+//!
+//! Keys such as `UMask` become terms such as `umask`. Which bits a term sets is up to the driver,
+//! so that is left until the event is used. Terms keep the order and spelling that `perf list`
+//! shows.
 
 use std::borrow::Cow;
 
@@ -201,6 +205,7 @@ fn retire_latency(fields: Fields<'_>) -> Result<Option<RetireLatency>, Cause> {
         fields.get(key).map(parse).transpose()
     };
     let Some(mean) = cycles("RetirementLatencyMean")? else { return Ok(None) };
-    let (min, max) = (cycles("RetirementLatencyMin")?, cycles("RetirementLatencyMax")?);
+    let min = cycles("RetirementLatencyMin")?;
+    let max = cycles("RetirementLatencyMax")?;
     Ok(Some(RetireLatency { mean, min: min.unwrap_or(mean), max: max.unwrap_or(mean) }))
 }

@@ -1,17 +1,21 @@
 //! Reading a source that is a folder, and finding one on this machine.
+//!
+//! Users point at a kernel tree or at any folder on the way to its tables, so the usual places
+//! below it are tried in turn.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::limits::{DEPTH, MEMBERS};
-use crate::tree::{MAPFILE, Usage, is_table_file};
-use crate::{Error, Progress};
+use crate::source::{ByteBudget, MAPFILE, is_table_file};
+use crate::{Error, Limit, Progress};
 
 /// The newest of Debian's `linux-source-*` archives or unpacked trees in `folder`, which is
 /// normally `/usr/src`.
 pub fn find_kernel_source(folder: &Path) -> Option<PathBuf> {
     let candidates = fs::read_dir(folder).ok()?.flatten().filter_map(|entry| {
-        let (name, path) = (entry.file_name().into_string().ok()?, entry.path());
+        let name = entry.file_name().into_string().ok()?;
+        let path = entry.path();
         let version: Vec<u32> = (name.strip_prefix("linux-source-")?.split(['.', '-']))
             .map_while(|number| number.parse().ok())
             .collect();
@@ -43,18 +47,21 @@ pub(crate) fn read(
     let root = arch_folder(source)
         .or_else(one_architecture)
         .ok_or_else(|| Error::NoTables(source.display().to_string()))?;
-    let (mut files, mut usage, mut members) = (Vec::new(), Usage::default(), 0);
+    let mut files = Vec::new();
+    let mut budget = ByteBudget::default();
+    let mut members = 0;
     let mut pending = vec![(root, String::new())];
     while let Some((folder, prefix)) = pending.pop() {
         if prefix.matches('/').count() > DEPTH {
-            return Err(Error::too_large(folder.display(), format!("{DEPTH} nested folders")));
+            return Err(Error::too_large(folder.display(), Limit::Depth));
         }
         for child in fs::read_dir(&folder).map_err(Error::io(&folder))? {
             let child = child.map_err(Error::io(&folder))?;
-            let (path, name) = (child.path(), child.file_name().to_string_lossy().into_owned());
+            let path = child.path();
+            let name = child.file_name().to_string_lossy().into_owned();
             members += 1;
             if members > MEMBERS {
-                return Err(Error::too_large(source.display(), format!("{MEMBERS} files")));
+                return Err(Error::too_large(source.display(), Limit::Files));
             }
             if is_table_file(&name) {
                 let name = format!("{prefix}{name}");
@@ -62,9 +69,9 @@ pub(crate) fn read(
                 if !metadata.is_file() {
                     return Err(Error::broken(&name, "not a regular file"));
                 }
-                usage.add(&name, metadata.len())?;
+                budget.add(&name, metadata.len())?;
                 files.push((name, fs::read(&path).map_err(Error::io(&path))?));
-                progress(Progress::Reading { bytes: usage.0, total: None });
+                progress(Progress::Reading { bytes: budget.0, total: None });
             } else if !name.starts_with('.') && path.is_dir() {
                 pending.push((path, format!("{prefix}{name}/")));
             }

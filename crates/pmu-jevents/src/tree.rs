@@ -1,14 +1,16 @@
 //! The files of a source, in memory.
+//!
+//! Folders and archives both become a sorted map from paths such as `x86/haswell/cache.json` to
+//! bytes. So the compiler does no I/O, and its output does not depend on the order in which files
+//! were read.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::limits::{FILE_BYTES, TREE_BYTES, mebibytes};
+use crate::source::MAPFILE;
 use crate::{Error, Progress, archive, folder, mapfile};
-
-pub(crate) const MAPFILE: &str = "mapfile.csv";
 
 /// The folders in Linux's `pmu-events/arch` that have a mapfile.
 const ARCHITECTURES: [&str; 6] = ["arm64", "nds32", "powerpc", "riscv", "s390", "x86"];
@@ -23,6 +25,11 @@ pub struct Tree {
 impl Tree {
     /// Reads a kernel tree, its `pmu-events/arch` folder, one architecture's folder, or a tar
     /// archive of any of them.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot be read, holds no event tables, or is over one of the
+    /// [`limits`](crate::limits).
     pub fn open(path: &Path, progress: &mut dyn FnMut(Progress)) -> Result<Self, Error> {
         let name = path.display().to_string();
         let metadata = path.metadata().map_err(Error::io(path))?;
@@ -36,6 +43,11 @@ impl Tree {
 
     /// Reads a tar archive, whose first bytes tell whether it is plain, gzip or xz. `name` stands
     /// for it in errors and in the catalog.
+    ///
+    /// # Errors
+    ///
+    /// If the source cannot be read, holds no event tables, or is over one of the
+    /// [`limits`](crate::limits).
     pub fn from_archive(
         archive: impl Read,
         name: &str,
@@ -96,27 +108,5 @@ impl Tree {
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
         self.files.keys().map(String::as_str)
-    }
-}
-
-/// Whether a file of this name is part of a tree. Editors and macOS leave hidden files beside them.
-pub(crate) fn is_table_file(name: &str) -> bool {
-    !name.starts_with('.') && (name.ends_with(".json") || name == MAPFILE)
-}
-
-/// The bytes taken into a tree so far.
-#[derive(Default)]
-pub(crate) struct Usage(pub(crate) u64);
-
-impl Usage {
-    pub(crate) fn add(&mut self, path: &str, bytes: u64) -> Result<(), Error> {
-        if bytes > FILE_BYTES {
-            return Err(Error::too_large(path, format!("{} for a file", mebibytes(FILE_BYTES))));
-        }
-        self.0 += bytes + path.len() as u64;
-        if self.0 > TREE_BYTES {
-            return Err(Error::too_large(path, format!("{} for all files", mebibytes(TREE_BYTES))));
-        }
-        Ok(())
     }
 }

@@ -1,4 +1,7 @@
-//! What a PMU has and what an event needs.
+//! What a PMU has, and what an event needs of it.
+//!
+//! The caller describes its hardware in these terms, so this crate needs to know no CPU. Everywhere
+//! else in the crate an event is an index into a slice of demands.
 
 /// The counters of one PMU that are free for use.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,6 +19,7 @@ pub struct Capacity {
 /// The counter that an event needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub enum Counter {
     /// One of the general counters whose bits are set.
     General(u32),
@@ -95,7 +99,8 @@ pub(crate) struct Pmu<'a> {
 }
 
 impl Pmu<'_> {
-    /// The part of the counters open to it that `event` takes, in 840ths, which 1 to 8 divide.
+    /// The part of the counters open to it that `event` takes, in 840ths, so that the share
+    /// is a whole number for up to 8 counters.
     pub(crate) fn weight(self, event: usize) -> u32 {
         let Demand { counter, register } = self.demands[event];
         let mask = match counter {

@@ -1,4 +1,7 @@
-//! Requests that cannot be planned.
+//! Requests that cannot be planned, and the limits on a plan's size.
+//!
+//! These are mistakes in the request, or files that cannot be read. An event that is valid but
+//! cannot be counted here is no error: it keeps its row, as [`Unavailable`](crate::Unavailable).
 
 use std::path::PathBuf;
 
@@ -6,7 +9,16 @@ use pmu_events::CatalogError;
 use pmu_expr::CompileError;
 use pmu_format::{ParseErrorKind, Span, TooWide};
 
-use crate::Plan;
+/// The most events that a plan may hold, after every pattern is expanded.
+pub(crate) const MAX_EVENTS: usize = 250_000;
+
+/// The most operands and operations in all of a plan's formulas, after every reference to a
+/// metric is expanded.
+pub(crate) const MAX_FORMULA_TERMS: usize = 1_000_000;
+
+pub(crate) fn check_size(events: usize) -> Result<(), Error> {
+    if events > MAX_EVENTS { Err(Error::TooManyEvents) } else { Ok(()) }
+}
 
 /// A request that cannot be planned.
 #[derive(Debug, thiserror::Error)]
@@ -33,7 +45,7 @@ pub enum Error {
     },
     /// No table is for the CPU that was named.
     #[error(transparent)]
-    UnknownModel(#[from] crate::UnknownModel),
+    UnknownModel(#[from] UnknownModel),
     /// A formula cannot be compiled.
     #[error("metric '{name}': {cause}{}", point_into(formula, cause))]
     Formula {
@@ -97,17 +109,29 @@ pub enum Error {
         /// Similar names.
         nearest: Vec<String>,
     },
-    /// The request expands to more than [`Plan::MAX_EVENTS`] events.
-    #[error("the request expands to more than {} events", Plan::MAX_EVENTS)]
+    /// The request expands to more than 250,000 events.
+    #[error("the request expands to more than {MAX_EVENTS} events")]
     TooManyEvents,
-    /// The request's formulas expand to more than [`Plan::MAX_FORMULA_TERMS`] terms.
-    #[error("the formulas expand to more than {} terms", Plan::MAX_FORMULA_TERMS)]
+    /// The request's formulas expand to more than a million terms.
+    #[error("the formulas expand to more than {MAX_FORMULA_TERMS} terms")]
     TooManyTerms,
+}
+
+/// No catalog has a table for the CPU that was asked for.
+#[derive(Debug, thiserror::Error)]
+#[error("there is no table for the CPU '{name}'; try one of these: {}", candidates.join(", ").escape_debug())]
+#[non_exhaustive]
+pub struct UnknownModel {
+    /// The name asked for.
+    pub name: String,
+    /// The similar names or, if there are none, all of them.
+    pub candidates: Vec<String>,
 }
 
 /// An event that is misspelled or does not exist here.
 #[derive(Debug, thiserror::Error)]
 #[error("{kind}\n{}", span.underline(text))]
+#[non_exhaustive]
 pub struct EventError {
     /// What is wrong.
     pub kind: EventErrorKind,
@@ -144,8 +168,12 @@ pub enum EventErrorKind {
     TwoEvents,
     #[error("'{0}' is for sampling, and has no meaning when counting")]
     SamplingTerm(String),
-    #[error("{0} is not supported")]
-    Unsupported(&'static str),
+    #[error("counting with BPF (the b modifier) is not supported")]
+    BpfModifier,
+    #[error("the hwmon PMU is not supported")]
+    HwmonPmu,
+    #[error("the drm PMU is not supported")]
+    DrmPmu,
     #[error(transparent)]
     Machine(#[from] pmu_sysfs::Error),
     #[error(transparent)]
@@ -170,7 +198,7 @@ impl From<Unreadable> for Error {
     }
 }
 
-impl From<Unreadable> for Fault {
+impl From<Unreadable> for SpecError {
     fn from(error: Unreadable) -> Self {
         match error {
             Unreadable::Machine(error) => error.into(),
@@ -179,31 +207,32 @@ impl From<Unreadable> for Fault {
     }
 }
 
-/// An [`EventError`] that does not have its text yet.
+/// An [`EventError`] raised where the event list is not at hand. [`SpecError::within`] adds it.
 #[derive(Debug)]
-pub(crate) struct Fault(pub(crate) Box<(EventErrorKind, Option<Span>)>);
+pub(crate) struct SpecError {
+    pub(crate) kind: Box<EventErrorKind>,
+    span: Option<Span>,
+}
 
 impl EventErrorKind {
-    pub(crate) fn at(self, span: Span) -> Fault {
-        Fault(Box::new((self, Some(span))))
+    pub(crate) fn at(self, span: Span) -> SpecError {
+        SpecError { kind: Box::new(self), span: Some(span) }
     }
 }
 
-impl<E: Into<EventErrorKind>> From<E> for Fault {
+impl<E: Into<EventErrorKind>> From<E> for SpecError {
     fn from(error: E) -> Self {
-        Self(Box::new((error.into(), None)))
+        Self { kind: Box::new(error.into()), span: None }
     }
 }
 
-impl Fault {
+impl SpecError {
     /// The error for the event at `whole` in `text`.
     pub(crate) fn within(self, text: &str, whole: Span) -> Error {
-        match *self.0 {
-            (EventErrorKind::Catalog(error), _) => Error::Catalog(error),
-            (kind, span) => {
-                Box::new(EventError { kind, text: text.to_owned(), span: span.unwrap_or(whole) })
-                    .into()
-            }
+        let span = self.span.unwrap_or(whole);
+        match *self.kind {
+            EventErrorKind::Catalog(error) => Error::Catalog(error),
+            kind => Box::new(EventError { kind, text: text.to_owned(), span }).into(),
         }
     }
 }

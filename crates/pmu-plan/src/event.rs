@@ -1,4 +1,9 @@
 //! One encoded event on one PMU.
+//!
+//! An [`Event`] says where its value comes from and how to scale it. For a counter that is an
+//! [`Attr`], which holds the fields of
+//! [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html) that say what
+//! to count. When and where to count is left to whoever opens it.
 
 use std::sync::Arc;
 
@@ -6,7 +11,10 @@ use pmu_events::Counters;
 use pmu_format::{Access, Config, Modifier, Modifiers};
 use pmu_sysfs::{CpuSet, PmuKind};
 
-use crate::generic::Generic;
+use crate::resolve::generic::Generic;
+
+/// The bit of Intel's `any` term.
+pub(crate) const ANY_THREAD: u64 = 1 << 21;
 
 /// What an event leaves out: the `exclude_*` bits of `perf_event_attr`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -125,8 +133,9 @@ impl Attr {
             host: has(Guest) && !has(Host),
             guest: has(Host) && !has(Guest),
         };
-        (self.precise, self.pinned, self.exclusive) =
-            (modifiers.precise(), has(Pinned), has(Exclusive));
+        self.precise = modifiers.precise();
+        self.pinned = has(Pinned);
+        self.exclusive = has(Exclusive);
     }
 }
 
@@ -240,8 +249,8 @@ pub struct Event {
     pub per_pkg: bool,
     /// The value is a level, such as a temperature, rather than a count.
     pub snapshot: bool,
-    /// The tables have it, but the driver does not name it as it would if the CPU had it. Such an
-    /// event still opens, and then reads 0.
+    /// The CPU may not implement it. Arm's driver lists in sysfs each common event that the CPU has,
+    /// and this one is only in the tables. Such an event still opens, and then reads 0.
     pub is_doubtful: bool,
     /// Intel's `any` term: it counts both threads of a core, which takes the right to count whole CPUs.
     pub any_thread: bool,
@@ -309,7 +318,7 @@ impl Event {
         }
     }
 
-    /// The CPU time that stands for it. The kernel's clocks count every mode whatever they exclude,
+    /// The CPU time to report in place of its count, if any. The kernel's clocks count every mode whatever they exclude,
     /// so `task-clock:u` is `user_time`.
     pub fn cpu_time(&self) -> Option<Tool> {
         match self.source {

@@ -1,12 +1,15 @@
 //! A plan: events, the groups that they are opened in, and the rows and metrics made of them.
+//!
+//! Groups follow what the kernel needs, and rows what the user asked for, so they are two separate
+//! views of the events. Everything refers to everything else by position, never by a printed name.
 
 use std::ops::Index;
 use std::sync::Arc;
 
 use pmu_expr::Program;
 
-use crate::series::Series;
-use crate::{Error, Event, PmuInfo, Scope};
+use crate::error::check_size;
+use crate::{Error, Event, PmuInfo, Scope, Source, Unavailable};
 
 macro_rules! id {
     ($(#[$doc:meta])* $id:ident => $field:ident: $item:ty) => {
@@ -98,8 +101,26 @@ pub struct Row {
     pub origin: RowId,
 }
 
-/// The rows whose sum is one input of a [`Formula`]. With none, the input was not asked for.
-pub type Binding = Vec<RowId>;
+/// A row before it is added to a plan: its name, and the events whose counts it sums.
+#[derive(Clone, Debug)]
+pub(crate) struct Series {
+    pub(crate) name: String,
+    pub(crate) spec: Arc<str>,
+    pub(crate) events: Vec<Event>,
+}
+
+impl Series {
+    pub(crate) fn single(name: &str, event: Event) -> Self {
+        Self { name: name.to_owned(), spec: name.into(), events: vec![event] }
+    }
+
+    pub(crate) fn unavailable(&self) -> Option<Unavailable> {
+        match self.events[0].source {
+            Source::Unavailable(cause) => Some(cause),
+            _ => None,
+        }
+    }
+}
 
 /// A program, and where its inputs come from.
 #[derive(Clone, Debug)]
@@ -107,8 +128,8 @@ pub type Binding = Vec<RowId>;
 pub struct Formula {
     /// The arithmetic.
     pub program: Arc<Program>,
-    /// One binding for each of the program's inputs.
-    pub inputs: Vec<Binding>,
+    /// For each of the program's inputs, the rows whose sum it is. With none, it is not counted.
+    pub inputs: Vec<Vec<RowId>>,
 }
 
 /// Where a metric is printed.
@@ -162,13 +183,6 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// The most events that a plan may hold, after every pattern is expanded.
-    pub const MAX_EVENTS: usize = 250_000;
-
-    /// The most operands and operations in all of a plan's formulas, after every reference to a
-    /// metric is expanded.
-    pub const MAX_FORMULA_TERMS: usize = 1_000_000;
-
     /// Every event.
     pub fn events(&self) -> &[Event] {
         &self.events
@@ -225,17 +239,19 @@ impl Plan {
     }
 
     /// The same events, rows and metrics once for each cgroup.
+    ///
+    /// # Errors
+    ///
+    /// If the result would have more than 250,000 events.
     pub fn for_each_cgroup(&self, cgroups: &[impl AsRef<str>]) -> Result<Self, Error> {
-        Self::check_size(self.events.len().saturating_mul(cgroups.len()))?;
-        let mut all = Self {
-            core_types: self.core_types.clone(),
-            scope: self.scope.clone(),
-            ..Self::default()
-        };
+        check_size(self.events.len().saturating_mul(cgroups.len()))?;
+        let core_types = self.core_types.clone();
+        let mut all = Self { core_types, scope: self.scope.clone(), ..Self::default() };
         for cgroup in cgroups {
             let cgroup: Option<Arc<str>> = Some(cgroup.as_ref().into());
             let mut copy = self.clone();
-            let (events, rows) = (all.events.len(), all.rows.len());
+            let events = all.events.len();
+            let rows = all.rows.len();
             copy.events.iter_mut().for_each(|event| event.cgroup.clone_from(&cgroup));
             let grouped = copy.groups.iter_mut().flat_map(|group| &mut group.events);
             grouped
@@ -248,10 +264,6 @@ impl Plan {
             all.metrics.append(&mut copy.metrics);
         }
         Ok(all)
-    }
-
-    pub(crate) fn check_size(events: usize) -> Result<(), Error> {
-        if events > Self::MAX_EVENTS { Err(Error::TooManyEvents) } else { Ok(()) }
     }
 
     fn renumber_rows(&mut self, new: impl Fn(RowId) -> RowId) {
@@ -277,16 +289,12 @@ impl Plan {
 
     /// Adds a row and its events, which are in no group yet.
     pub(crate) fn push_row(&mut self, series: Series, visibility: Visibility) -> RowId {
-        let (row, first) = (RowId(self.rows.len()), self.events.len());
-        self.events.extend(series.events);
+        let row = RowId(self.rows.len());
+        let first = self.events.len();
+        let Series { name, spec, events } = series;
+        self.events.extend(events);
         let events = (first..self.events.len()).map(EventId).collect();
-        self.rows.push(Row {
-            name: series.name,
-            events,
-            visibility,
-            spec: series.spec,
-            origin: row,
-        });
+        self.rows.push(Row { name, events, visibility, spec, origin: row });
         row
     }
 

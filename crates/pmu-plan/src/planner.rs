@@ -1,43 +1,44 @@
-//! The entry point.
+//! The entry point, which runs the stages of planning in order.
+//!
+//! `resolve` turns names into encoded events, `metrics` adds the events that formulas need, and
+//! `schedule` settles the groups. A planner keeps what it has looked up, so later requests cost
+//! less.
 
-use std::sync::Arc;
+use std::fmt;
 
 use pmu_events::Catalogs;
-use pmu_format::{Modifiers, Selector};
-use pmu_sysfs::{Machine, PmuKind};
-use rustc_hash::FxHashMap;
 
-use crate::resolve::{FixedPmus, Resolver, parse};
-use crate::series::keep_typed_names;
-use crate::sources::Sources;
-use crate::{
-    Attr, Cohesion, Error, Event, Group, Merge, Plan, Probe, Request, UserBundles, metrics,
-};
+use pmu_sysfs::Machine;
 
-/// Far below the 2,000 or so members at which the kernel refuses a group, because it walks the
-/// whole group for each member that joins.
-const BATCH: usize = 256;
+use crate::error::check_size;
+use crate::resolve::registry::Registry;
+use crate::resolve::series::keep_typed_names;
+use crate::resolve::{FixedPmus, Resolver};
+use crate::{Error, Event, Merge, Plan, Probe, Request, UserBundles, metrics, schedule};
 
 /// Plans requests for one machine, and remembers what it has looked up.
 pub struct Planner<'a> {
-    pub(crate) sources: Sources<'a>,
-    pub(crate) user_bundles: Option<&'a UserBundles>,
+    pub(crate) registry: Registry<'a>,
+    pub(crate) user_bundles: &'a UserBundles,
     pub(crate) probe: Option<&'a dyn Probe>,
     fixed: FixedPmus,
+    /// The default request, for the calls that take none.
     plain: Request,
+}
+
+impl fmt::Debug for Planner<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Planner").field("machine", self.machine()).finish_non_exhaustive()
+    }
 }
 
 impl<'a> Planner<'a> {
     /// A planner that knows the counters from the tables alone. Creating it reads nothing.
     pub fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
-        let (fixed, plain) = Default::default();
-        Self {
-            sources: Sources::new(machine, catalogs),
-            user_bundles: None,
-            probe: None,
-            fixed,
-            plain,
-        }
+        let registry = Registry::new(machine, catalogs);
+        let plain = Request::default();
+        let user_bundles = UserBundles::none();
+        Self { registry, user_bundles, probe: None, fixed: FixedPmus::default(), plain }
     }
 
     /// Asks `probe` how many counters are free, and whether each group that it makes runs.
@@ -49,17 +50,17 @@ impl<'a> Planner<'a> {
     /// Adds a user's own bundles, which win over built-in ones of the same name.
     #[must_use]
     pub fn with_bundles(self, bundles: &'a UserBundles) -> Self {
-        Self { user_bundles: Some(bundles), ..self }
+        Self { user_bundles: bundles, ..self }
     }
 
     /// The machine that it plans for.
     pub fn machine(&self) -> &'a Machine {
-        self.sources.machine
+        self.registry.machine
     }
 
     pub(crate) fn resolver<'s>(&'s self, request: &'s Request) -> Resolver<'s, 'a> {
         Resolver {
-            sources: &self.sources,
+            registry: &self.registry,
             fixed: &self.fixed,
             request,
             core: None,
@@ -70,28 +71,21 @@ impl<'a> Planner<'a> {
     }
 
     /// The events that a list in perf's syntax names, one for each PMU, without grouping them.
+    ///
+    /// # Errors
+    ///
+    /// If an event is misspelled or unknown here, the list expands to too many events, or the
+    /// machine or a catalog cannot be read.
     pub fn encode(&self, list: &str) -> Result<Vec<Event>, Error> {
-        let (resolver, mut all) =
-            (Resolver { for_counting: false, ..self.resolver(&self.plain) }, Vec::new());
-        for selector in &parse(list)? {
-            let (specs, modifiers) = match selector {
-                Selector::Event(spec) => (std::slice::from_ref(spec), Modifiers::default()),
-                Selector::Group { members, modifiers } => (members.as_slice(), *modifiers),
-            };
-            for spec in specs {
-                let events = resolver.resolve(list, spec, modifiers)?;
-                if all.is_empty() {
-                    all = events
-                } else {
-                    all.extend(events)
-                }
-                Plan::check_size(all.len())?;
-            }
-        }
-        Ok(all)
+        Resolver { for_counting: false, ..self.resolver(&self.plain) }.resolve_list(list)
     }
 
     /// Plans only the events of a request, encoded as perf would: no metric, ratio or default is added.
+    ///
+    /// # Errors
+    ///
+    /// As for [`encode`](Self::encode), and if a filter, cgroup, core type or PMU filter does not
+    /// fit the events or the machine.
     pub fn plan_events(&self, request: &Request) -> Result<Plan, Error> {
         let mut plan = Plan::default();
         let resolver = Resolver { for_counting: false, ..self.filtered(request)? };
@@ -100,60 +94,50 @@ impl<'a> Planner<'a> {
     }
 
     /// Plans a request.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan_events`](Self::plan_events), and if a metric or bundle is unknown, a bundle
+    /// has nothing to count here, or a formula cannot be compiled.
     pub fn plan(&self, request: &Request) -> Result<Plan, Error> {
         let resolver = self.filtered(request)?;
         let mut plan = Plan::default();
         resolver.add_event_lists(&mut plan, &request.events)?;
-        let own = request.bundles.iter().flat_map(|bundle| self.own_events(bundle));
-        resolver.add_event_lists(
-            &mut plan,
-            &own.map(|list| list.as_str().into()).collect::<Vec<_>>(),
-        )?;
-        metrics::add(self, resolver, &mut plan)?;
-        Plan::check_size(plan.events.len())?;
+        let own = request.bundles.iter().flat_map(|bundle| self.user_bundles.events(bundle));
+        let own: Vec<_> = own.map(|list| list.as_str().into()).collect();
+        resolver.add_event_lists(&mut plan, &own)?;
+        metrics::add(self.user_bundles, resolver, &mut plan)?;
+        check_size(plan.events.len())?;
         if request.merge == Merge::Nothing {
             keep_typed_names(&mut plan);
         }
-        if request.batch_software {
-            batch_software(&mut plan);
-        }
-        resolver.split_weak_groups(&mut plan);
-        for index in 0..plan.groups.len() {
-            plan.groups[index].is_blocked_by_erratum =
-                resolver.is_blocked_by_erratum(&plan, &plan.groups[index]);
-        }
-        if request.no_multiplex {
-            resolver.assign_passes(&mut plan);
-        } else {
-            resolver.expect_shares(&mut plan);
-        }
+        schedule::finish(resolver, &mut plan);
         if plan.events.iter().any(|event| resolver.is_hybrid(event)) {
-            let cores = self.sources.cores()?.iter();
+            let cores = self.registry.cores()?.iter();
             plan.core_types = cores.flat_map(|core| core.info().cloned()).collect();
         }
         Ok(plan)
     }
 
     /// The names of the bundles that have something to count on this machine, sorted.
+    ///
+    /// # Errors
+    ///
+    /// If the PMUs cannot be listed, or a catalog is damaged.
     pub fn available_bundles(&self) -> Result<Vec<String>, Error> {
-        metrics::available_bundles(self, self.resolver(&self.plain))
-    }
-
-    /// The events of a user's bundle, apart from those of its metrics.
-    pub(crate) fn own_events(&self, bundle: &str) -> &'a [String] {
-        self.user_bundles.map_or(&[], |bundles| bundles.events(bundle))
+        metrics::available_bundles(self.user_bundles, self.resolver(&self.plain))
     }
 
     /// A resolver that keeps to the request's core type and PMU filter, which must exist.
     fn filtered<'s>(&'s self, request: &'s Request) -> Result<Resolver<'s, 'a>, Error> {
         let unknown = |name: &str| Error::UnknownPmu {
             name: name.to_owned(),
-            nearest: self.sources.nearest_pmus(name),
+            nearest: self.registry.nearest_pmus(name),
         };
         let mut resolver = self.resolver(request);
         if let Some(name) = request.core_type.as_deref() {
             let is_it = |pmu: &str| pmu == name || pmu.strip_prefix("cpu_") == Some(name);
-            let core = self.sources.cores()?.iter().find(|core| is_it(core.name()));
+            let core = self.registry.cores()?.iter().find(|core| is_it(core.name()));
             resolver.core = Some(core.ok_or_else(|| unknown(name))?);
         }
         match request.pmu_filter.as_deref() {
@@ -161,35 +145,4 @@ impl<'a> Planner<'a> {
             _ => Ok(resolver),
         }
     }
-}
-
-/// Gathers lone software events and tracepoints, which never compete for a counter.
-fn batch_software(plan: &mut Plan) {
-    let mut groups: Vec<Group> = Vec::new();
-    let mut open: FxHashMap<(Option<&Arc<str>>, Option<&pmu_sysfs::CpuSet>), usize> =
-        FxHashMap::default();
-    for group in std::mem::take(&mut plan.groups) {
-        let event = &plan.events[group.events[0].0];
-        let is_plain = |attr: &Attr| {
-            matches!(attr.kind, Attr::SOFTWARE | Attr::TRACEPOINT)
-                && !attr.pinned
-                && !attr.exclusive
-        };
-        if group.events.len() > 1
-            || event.pmu.kind != PmuKind::Other
-            || !event.attr().is_some_and(is_plain)
-        {
-            groups.push(group);
-            continue;
-        }
-        let key = (event.cgroup.as_ref(), event.cpus.as_ref());
-        match open.get(&key).filter(|&&batch| groups[batch].events.len() < BATCH) {
-            Some(&batch) => groups[batch].events.extend(group.events),
-            None => {
-                open.insert(key, groups.len());
-                groups.push(Group { cohesion: Cohesion::Divisible, ..group });
-            }
-        }
-    }
-    plan.groups = groups;
 }

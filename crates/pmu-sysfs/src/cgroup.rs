@@ -1,4 +1,8 @@
 //! The cgroup hierarchy that perf events follow.
+//!
+//! To count in a cgroup, the kernel takes a descriptor of its folder. This module finds the mount,
+//! lists and opens cgroups, and reads perf's lists of names and patterns. Cgroups come and go, so
+//! nothing is cached. See [cgroups(7)](https://man7.org/linux/man-pages/man7/cgroups.7.html).
 
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
@@ -7,6 +11,7 @@ use std::path::{Path, PathBuf};
 
 use regex_lite::Regex;
 use rustix::fs::{FileType, OFlags};
+use rustix::io::Errno;
 
 use crate::Machine;
 use crate::dir::Dir;
@@ -18,10 +23,14 @@ pub struct Cgroups(Dir);
 
 impl Machine {
     /// Finds the cgroup hierarchy.
+    ///
+    /// # Errors
+    ///
+    /// If /proc/mounts cannot be read, or no hierarchy is mounted or it cannot be opened.
     pub fn cgroups(&self) -> Result<Cgroups> {
         match mount_point(&self.proc()?.text("mounts")?) {
             Some(root) => Dir::open(root.into()).map(Cgroups),
-            None => Err(Error::new("/sys/fs/cgroup".into(), ErrorKind::NotMounted("cgroup2"))),
+            None => Err(Error::new("/sys/fs/cgroup".into(), ErrorKind::NoCgroups)),
         }
     }
 }
@@ -39,9 +48,11 @@ fn mount_point(mounts: &str) -> Option<String> {
         .or_else(|| find(|kind, _| kind == "cgroup2"))
 }
 
-/// In a basic regular expression these characters are literal, and special after a backslash.
-fn from_basic(pattern: &str) -> String {
-    let (mut modern, mut letters) = (String::new(), pattern.chars().peekable());
+/// Rewrites a POSIX basic regular expression, in which `|+?(){}` are literal unless they follow a
+/// backslash, for an engine in which it is the other way round.
+fn from_posix_basic(pattern: &str) -> String {
+    let mut modern = String::new();
+    let mut letters = pattern.chars().peekable();
     let is_swapped = |letter: &char| "|+?(){}".contains(*letter);
     while let Some(letter) = letters.next() {
         match letter {
@@ -55,13 +66,13 @@ fn from_basic(pattern: &str) -> String {
 }
 
 /// A cgroup's name as text. A byte that is not UTF-8 is written as `\xff`, so that names stay distinct.
-fn spell(path: &Path) -> String {
+fn escape_name(path: &Path) -> String {
     let chunks = path.as_os_str().as_bytes().utf8_chunks();
     chunks.map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-/// The path that [`spell`] gives `name` for. systemd's own escapes, such as `\x2d`, are left alone.
-fn unspell(name: &str) -> PathBuf {
+/// The path that [`escape_name`] gives `name` for. systemd's own escapes, such as `\x2d`, are left alone.
+fn unescape_name(name: &str) -> PathBuf {
     let mut parts = name.split("\\x");
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
     for part in parts {
@@ -79,16 +90,18 @@ fn is_pattern(text: &str) -> bool {
 
 impl Cgroups {
     /// The descriptor that `perf_event_open` takes for a cgroup, or `None` if there is no such cgroup.
+    /// See `PERF_FLAG_PID_CGROUP` in
+    /// [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html).
+    ///
+    /// # Errors
+    ///
+    /// If the cgroup exists but cannot be opened, as when this user may not read it.
     pub fn open(&self, name: &str) -> Result<Option<OwnedFd>> {
         let name = format!("./{name}");
         match self.0.open_at(&name, OFlags::DIRECTORY) {
-            Ok(None) => self.0.open_at(unspell(&name), OFlags::DIRECTORY),
-            // It is being removed.
-            Err(error)
-                if *error.kind() == ErrorKind::Os(rustix::io::Errno::NODEV.raw_os_error()) =>
-            {
-                Ok(None)
-            }
+            Ok(None) => self.0.open_at(unescape_name(&name), OFlags::DIRECTORY),
+            // The cgroup is being removed.
+            Err(error) if error.is_errno(Errno::NODEV) => Ok(None),
             opened => opened,
         }
     }
@@ -98,6 +111,10 @@ impl Cgroups {
     ///
     /// A cgroup's exact name always selects it. A plain name that selects nothing is kept, so that
     /// the caller can say that it does not exist.
+    ///
+    /// # Errors
+    ///
+    /// If a pattern is invalid, or the hierarchy has to be listed and cannot be.
     pub fn select(&self, list: &str) -> Result<Vec<String>> {
         let all = if is_pattern(list) { self.all()? } else { Vec::new() };
         let mut names: Vec<String> = Vec::new();
@@ -109,8 +126,8 @@ impl Cgroups {
             }
             let before = names.len();
             if is_pattern(list) {
-                let pattern =
-                    Regex::new(&from_basic(item)).map_err(|why| self.0.malformed(item, why))?;
+                let pattern = Regex::new(&from_posix_basic(item))
+                    .map_err(|why| self.0.malformed(item, why))?;
                 names.extend(all.iter().filter(|name| pattern.is_match(name)).cloned());
             }
             if names.len() == before && !is_pattern(item) {
@@ -125,20 +142,21 @@ impl Cgroups {
     }
 
     /// Every cgroup as it is now, sorted: `/` for the root, and the others without a leading slash.
-    pub fn all(&self) -> Result<Vec<String>> {
+    fn all(&self) -> Result<Vec<String>> {
         let mut paths = vec![PathBuf::new()];
         let mut next = 0;
         while let Some(parent) = paths.get(next).cloned() {
             let listed = self.0.visit_raw(&Path::new(".").join(&parent), &mut |child, kind| {
                 paths.extend((kind == FileType::Directory).then(|| parent.join(child)));
             });
-            // One may go away at any moment. One that is closed to this user stays, and says so when it is opened.
+            // A cgroup may go away at any moment, so only the root must be readable. One that this user
+            // may not read stays in the list, and fails when it is opened.
             listed.or_else(
                 |error| if next > 0 && !error.is_shortage() { Ok(()) } else { Err(error) },
             )?;
             next += 1;
         }
-        let mut names: Vec<_> = paths[1..].iter().map(|path| spell(path)).collect();
+        let mut names: Vec<_> = paths[1..].iter().map(|path| escape_name(path)).collect();
         names.sort_unstable();
         names.insert(0, "/".to_owned());
         Ok(names)
@@ -172,5 +190,5 @@ fn version_1_wins_only_with_the_controller() {
 
 #[test]
 fn basic_expressions() {
-    assert_eq!(from_basic(r"^a|b\(c\|d\)\.*"), r"^a\|b(c|d)\.*");
+    assert_eq!(from_posix_basic(r"^a|b\(c\|d\)\.*"), r"^a\|b(c|d)\.*");
 }

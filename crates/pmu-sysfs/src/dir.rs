@@ -1,4 +1,9 @@
-//! Reading small files relative to a folder's descriptor, with as few system calls as possible.
+//! Reading small files below a folder that is held open.
+//!
+//! A server has thousands of one-line files in sysfs, and the time goes to system calls. So paths
+//! are resolved from a descriptor with
+//! [openat(2)](https://man7.org/linux/man-pages/man2/openat.2.html), a value takes one read, and
+//! folders are listed with [getdents(2)](https://man7.org/linux/man-pages/man2/getdents.2.html).
 
 use std::ffi::OsStr;
 use std::fmt::Display;
@@ -120,7 +125,8 @@ impl Dir {
                 b"." | b".." => {}
                 entry_name => each(OsStr::from_bytes(entry_name), entry.file_type()),
             }
-            // Nothing can come after the largest position, so the call that would say so is spared.
+            // The kernel marks the last entry with the largest offset. Stopping here saves the
+            // getdents call that would return nothing.
             if entry.next_entry_cookie() == i64::MAX as u64 {
                 break;
             }

@@ -1,8 +1,12 @@
-//! One folder of /sys/bus/event_source/devices.
+//! One PMU, which is a folder of /sys/bus/event_source/devices.
+//!
+//! A server has hundreds, and a command needs a few files of a few of them. So each file is read
+//! when it is first used, and a bad file fails only the calls that need it.
+//! [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html) describes the
+//! files.
 
 use std::cmp::Ordering;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
+
 use std::sync::{Arc, OnceLock};
 
 use pmu_format::{Format, Term, parse_terms};
@@ -64,6 +68,12 @@ struct Events {
 pub struct Pmu {
     devices: Arc<Dir>,
     name: String,
+    cache: Cached,
+}
+
+/// The files of a PMU that have been read so far.
+#[derive(Debug, Default)]
+struct Cached {
     type_id: OnceLock<u32>,
     scope: OnceLock<(PmuKind, Option<CpuSet>)>,
     alias: OnceLock<Option<String>>,
@@ -74,8 +84,7 @@ pub struct Pmu {
 
 impl Pmu {
     pub(crate) fn new(devices: Arc<Dir>, name: String) -> Self {
-        let (type_id, scope, alias, identifier, formats, events) = Default::default();
-        Self { devices, name, type_id, scope, alias, identifier, formats, events }
+        Self { devices, name, cache: Cached::default() }
     }
 
     fn path(&self, file: &str) -> String {
@@ -88,9 +97,14 @@ impl Pmu {
     }
 
     /// The value for `perf_event_attr.type`.
+    /// See [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html).
+    ///
+    /// # Errors
+    ///
+    /// If the `type` file cannot be read or is malformed.
     pub fn type_id(&self) -> Result<u32> {
         let read = || self.devices.required(&self.path("type"));
-        cached(&self.type_id, read).copied()
+        cached(&self.cache.type_id, read).copied()
     }
 
     fn has_core_name(&self) -> bool {
@@ -104,7 +118,7 @@ impl Pmu {
     }
 
     fn scope(&self) -> Result<&(PmuKind, Option<CpuSet>)> {
-        cached(&self.scope, || {
+        cached(&self.cache.scope, || {
             let cpumask = self.devices.optional(&self.path("cpumask"))?;
             Ok(match (self.is_core(), cpumask) {
                 (true, None) => (PmuKind::Core, self.devices.optional(&self.path("cpus"))?),
@@ -118,28 +132,41 @@ impl Pmu {
     }
 
     /// Core, uncore or neither.
+    ///
+    /// # Errors
+    ///
+    /// If the `cpumask` or `cpus` file cannot be read or is malformed.
     pub fn kind(&self) -> Result<PmuKind> {
         Ok(self.scope()?.0)
     }
 
     /// The CPUs of a core PMU, or the one CPU that reads each counter of an uncore PMU.
     /// `None` means every CPU.
+    ///
+    /// # Errors
+    ///
+    /// If the `cpumask` or `cpus` file cannot be read or is malformed.
     pub fn cpus(&self) -> Result<Option<&CpuSet>> {
         Ok(self.scope()?.1.as_ref())
     }
 
     /// A second name for the PMU.
-    pub fn alias(&self) -> Result<Option<&str>> {
-        Ok(cached(&self.alias, || self.devices.optional(&self.path("alias")))?.as_deref())
+    pub(crate) fn alias(&self) -> Result<Option<&str>> {
+        Ok(cached(&self.cache.alias, || self.devices.optional(&self.path("alias")))?.as_deref())
     }
 
     /// The hardware's id, which selects event tables for system PMUs.
+    ///
+    /// # Errors
+    ///
+    /// If the file exists but cannot be read.
     pub fn identifier(&self) -> Result<Option<&str>> {
-        Ok(cached(&self.identifier, || self.devices.optional(&self.path("identifier")))?.as_deref())
+        let read = || self.devices.optional(&self.path("identifier"));
+        Ok(cached(&self.cache.identifier, read)?.as_deref())
     }
 
     fn formats(&self) -> Result<&Files<Format>> {
-        cached(&self.formats, || {
+        cached(&self.cache.formats, || {
             let mut files = Vec::with_capacity(12);
             let add = |name: &str, _| files.push((name.to_owned(), OnceLock::new()));
             self.devices.visit(&self.path("format"), add)?;
@@ -149,11 +176,19 @@ impl Pmu {
     }
 
     /// The names of the PMU's terms, sorted.
+    ///
+    /// # Errors
+    ///
+    /// If their folder exists but cannot be listed.
     pub fn format_names(&self) -> Result<impl ExactSizeIterator<Item = &str>> {
         Ok(self.formats()?.iter().map(|(name, _)| name.as_str()))
     }
 
     /// Where the term `name` goes, if the PMU has one.
+    ///
+    /// # Errors
+    ///
+    /// If the `format` folder or the term's file cannot be read or is malformed.
     pub fn format(&self, name: &str) -> Result<Option<Format>> {
         let Some((_, cell)) = self.formats()?.iter().find(|file| file.0 == name) else {
             return Ok(None);
@@ -167,7 +202,7 @@ impl Pmu {
     }
 
     fn events(&self) -> Result<&Events> {
-        cached(&self.events, || {
+        cached(&self.cache.events, || {
             let is_side_file = |name: &String| {
                 [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|end| name.ends_with(end))
             };
@@ -182,11 +217,19 @@ impl Pmu {
     }
 
     /// The names of the driver's events, sorted without regard to case.
+    ///
+    /// # Errors
+    ///
+    /// If their folder exists but cannot be listed.
     pub fn event_names(&self) -> Result<impl ExactSizeIterator<Item = &str>> {
         Ok(self.events()?.files.iter().map(|(name, _)| name.as_str()))
     }
 
     /// The driver's event of that name, in any case.
+    ///
+    /// # Errors
+    ///
+    /// If the `events` folder or one of the event's files cannot be read or is malformed.
     pub fn event(&self, name: &str) -> Result<Option<&SysfsEvent>> {
         let events = self.events()?;
         let found = events.files.binary_search_by(|file| compare_ignoring_case(&file.0, name));
@@ -216,6 +259,10 @@ impl Pmu {
     }
 
     /// The names of the PMU's capabilities, sorted.
+    ///
+    /// # Errors
+    ///
+    /// If their folder exists but cannot be listed.
     pub fn cap_names(&self) -> Result<Vec<String>> {
         let mut names = self.devices.names(&self.path("caps"))?;
         names.sort_unstable();
@@ -223,33 +270,21 @@ impl Pmu {
     }
 
     /// A capability's value, such as `3` for `max_precise`.
+    ///
+    /// # Errors
+    ///
+    /// If the file exists but cannot be read.
     pub fn cap(&self, name: &str) -> Result<Option<String>> {
         self.devices.optional(&self.path(&["caps/", name].concat()))
     }
 
-    /// Reads the type, CPUs and format names of each of `pmus` now. The time is all the kernel's, so a
-    /// long list is shared among a few threads.
+    /// Reads the type, CPUs and format names of each of `pmus` now, by the calls that encoding makes.
+    ///
+    /// # Errors
+    ///
+    /// If one of those files cannot be read or is malformed.
     pub fn scan(pmus: &[&Self]) -> Result<()> {
-        const PMUS_WORTH_A_THREAD: usize = 48;
-        let next = AtomicUsize::new(0);
-        let work = || {
-            while let Some(pmu) = pmus.get(next.fetch_add(1, Relaxed)) {
-                pmu.type_id().and(pmu.scope()).and(pmu.formats())?;
-            }
-            Ok(())
-        };
-        let cpus =
-            rustix::thread::sched_getaffinity(None).map_or(1, |allowed| allowed.count() as usize);
-        std::thread::scope(|scope| {
-            let threads = (pmus.len() / PMUS_WORTH_A_THREAD).min(cpus).min(8);
-            // If a thread cannot be started, the others do its share.
-            let helpers: Vec<_> = (1..threads)
-                .flat_map(|_| std::thread::Builder::new().spawn_scoped(scope, work))
-                .collect();
-            helpers
-                .into_iter()
-                .fold(work(), |result, helper| result.and(helper.join().unwrap_or(Ok(()))))
-        })
+        pmus.iter().try_for_each(|pmu| pmu.type_id().and(pmu.scope()).and(pmu.formats()).map(drop))
     }
 
     /// Reads every file now, and returns what is wrong with them.

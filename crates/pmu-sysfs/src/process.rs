@@ -1,4 +1,8 @@
-//! What /proc says: kernel settings, privileges, threads and CPU time.
+//! What /proc says of kernel settings, privileges, threads and CPU time.
+//!
+//! These change from moment to moment, so nothing here is cached. A task may exit between two
+//! reads, and is then treated as absent. See
+//! [proc(5)](https://man7.org/linux/man-pages/man5/proc.5.html).
 
 use crate::error::Result;
 use crate::{CpuSet, Machine};
@@ -7,7 +11,8 @@ use crate::{CpuSet, Machine};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Privileges {
-    /// It has `CAP_PERFMON` in the machine's own user namespace, where alone that counts.
+    /// It has `CAP_PERFMON` in the machine's own user namespace, the only one in which the
+    /// kernel honours it.
     pub perfmon: bool,
     /// The same for `CAP_SYS_ADMIN`.
     pub sys_admin: bool,
@@ -25,7 +30,7 @@ pub struct TaskStatus {
     /// The id of its parent process.
     pub parent: u32,
     /// It has exited, and has not been waited for.
-    pub has_exited: bool,
+    has_exited: bool,
     /// When it started, in clock ticks since boot. This tells it from a later task with the same id.
     pub started: u64,
     /// Its user and system time, in clock ticks.
@@ -58,6 +63,7 @@ pub(crate) fn field<'a>(text: &'a str, key: &str) -> Option<&'a str> {
 
 impl Machine {
     /// A numeric setting in /proc/sys/kernel, such as `perf_event_paranoid`, if it can be read.
+    /// See [proc_sys_kernel(5)](https://man7.org/linux/man-pages/man5/proc_sys_kernel.5.html).
     pub fn kernel_setting(&self, name: &str) -> Option<i64> {
         self.proc().ok()?.optional(&format!("sys/kernel/{name}")).ok()?
     }
@@ -68,6 +74,12 @@ impl Machine {
     }
 
     /// The privileges of the calling process.
+    /// See [capabilities(7)](https://man7.org/linux/man-pages/man7/capabilities.7.html) and
+    /// [proc_pid_status(5)](https://man7.org/linux/man-pages/man5/proc_pid_status.5.html).
+    ///
+    /// # Errors
+    ///
+    /// If /proc/self/status cannot be read.
     pub fn privileges(&self) -> Result<Privileges> {
         const CAP_SYS_ADMIN: u32 = 21;
         const CAP_PERFMON: u32 = 38;
@@ -90,16 +102,26 @@ impl Machine {
     }
 
     /// The ids of all processes, as they are now.
+    ///
+    /// # Errors
+    ///
+    /// If /proc cannot be listed.
     pub fn processes(&self) -> Result<Vec<u32>> {
         self.numbered(".")
     }
 
     /// The threads that a process has now. A process that does not exist has none.
+    /// See [proc_pid_task(5)](https://man7.org/linux/man-pages/man5/proc_pid_task.5.html).
+    ///
+    /// # Errors
+    ///
+    /// If the process exists but its threads cannot be listed.
     pub fn threads(&self, pid: u32) -> Result<Vec<u32>> {
         self.numbered(&format!("{pid}/task"))
     }
 
     /// A thread's name.
+    /// See [proc_pid_comm(5)](https://man7.org/linux/man-pages/man5/proc_pid_comm.5.html).
     pub fn thread_name(&self, tid: u32) -> Option<String> {
         self.proc().ok()?.optional(&format!("{tid}/comm")).ok()?
     }
@@ -119,7 +141,8 @@ impl Machine {
             .parse_with(path, |text| TaskStatus::parse(id, text).ok_or("it is not a task's status"))
     }
 
-    /// Whether a thread exists and has not exited. If there is no descriptor to look with, it is taken to.
+    /// Whether a thread exists and has not exited. If this process has no descriptor left to
+    /// look with, the thread is taken to be alive.
     pub fn is_alive(&self, tid: u32) -> bool {
         match self.task_status(tid, &format!("{tid}/task/{tid}/stat")) {
             Ok(status) => status.is_some_and(|status| !status.has_exited),
@@ -159,12 +182,19 @@ impl Machine {
     }
 
     /// The user and system time of each of `cpus` since boot, in clock ticks.
+    /// See [proc_stat(5)](https://man7.org/linux/man-pages/man5/proc_stat.5.html).
+    ///
+    /// # Errors
+    ///
+    /// If /proc/stat cannot be read.
     pub fn cpu_ticks(&self, cpus: &CpuSet) -> Result<Vec<(u32, [u64; 2])>> {
         let line = |line: &str| {
             let numbers = line.strip_prefix("cpu").filter(|rest| !rest.starts_with(' '))?;
             let mut numbers = numbers.split(' ').map_while(|number| number.parse::<u64>().ok());
             let cpu = u32::try_from(numbers.next()?).ok().filter(|&cpu| cpus.contains(cpu))?;
-            let (user, nice, system) = (numbers.next()?, numbers.next()?, numbers.next()?);
+            let user = numbers.next()?;
+            let nice = numbers.next()?;
+            let system = numbers.next()?;
             Some((cpu, [user + nice, system]))
         };
         Ok(self.proc()?.text("stat")?.lines().filter_map(line).collect())

@@ -1,4 +1,7 @@
-//! `cargo xtask check-perf`: the same command lines through perf and pmu-cli, on simulated machines.
+//! `cargo xtask check-perf`, which runs the same command lines through perf and pmu-cli.
+//!
+//! Real counts never repeat, so both run under a simulator of PMUs, and their outputs must then
+//! agree. The task starts itself again inside the simulator for each machine.
 
 mod cases;
 mod rows;
@@ -38,17 +41,7 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
     let scratch = tempfile::tempdir()?;
     let catalog = scratch.path().join("catalog");
-    ensure!(
-        Command::new(&args.cli)
-            .args(["catalog", "import"])
-            .arg(&args.corpus)
-            .arg("--output")
-            .arg(&catalog)
-            .output()?
-            .status
-            .success(),
-        "the import failed"
-    );
+    crate::import_catalog(&args.cli, &args.corpus, &catalog)?;
     let mut all_agree = true;
     for machine in &args.machines {
         println!("{}", machine.display());

@@ -1,10 +1,17 @@
-//! The body of a catalog as it grows, with every string and list stored once.
+//! The body of a catalog as it grows.
+//!
+//! Related CPUs repeat most of their names, encodings and descriptions, so every string and list is
+//! stored once and shared by offset.
 
 use rustc_hash::FxHashMap;
 use zerocopy::{Immutable, IntoBytes};
 
-use super::TooLarge;
 use crate::layout::{BLOCK, Extension, Header, Span};
+
+/// A part of a catalog that the format has no room for.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is too large for the catalog format")]
+pub struct TooLarge(pub(super) &'static str);
 
 pub(super) struct Pool {
     body: Vec<u8>,

@@ -1,4 +1,7 @@
-//! What a machine, or another CPU's table, offers to count.
+//! What a machine, or another CPU's tables, offer to count.
+//!
+//! This is the data behind `pmu-cli list`. It goes through the planner's own lookups, so that what
+//! is listed for a machine can also be planned on it.
 
 mod events;
 mod listing;
@@ -14,8 +17,8 @@ pub use self::listing::{
 };
 use self::query::Filter;
 pub use self::query::{Category, Query};
-use crate::suggest::nearest;
-use crate::{Error, Planner};
+use crate::resolve::suggest::nearest;
+use crate::{Error, Planner, UnknownModel};
 
 /// The events, metrics and bundles that a [`Planner`] accepts, found by the planner's own lookups.
 ///
@@ -30,21 +33,11 @@ use crate::{Error, Planner};
 /// assert!(listing.names().contains(&"task-clock"));
 /// # Ok::<(), pmu_plan::Error>(())
 /// ```
+#[derive(Debug)]
 pub struct Inventory<'p, 'a> {
     planner: &'p Planner<'a>,
     /// Another CPU's models, in order of precedence. Empty for the planner's machine.
     models: Vec<Model<'a>>,
-}
-
-/// No catalog has a table for the CPU that was asked for.
-#[derive(Debug, thiserror::Error)]
-#[error("there is no table for the CPU '{name}'; try one of these: {}", candidates.join(", ").escape_debug())]
-#[non_exhaustive]
-pub struct UnknownModel {
-    /// The name asked for.
-    pub name: String,
-    /// The similar names or, if there are none, all of them.
-    pub candidates: Vec<String>,
 }
 
 impl<'a> Planner<'a> {
@@ -54,10 +47,14 @@ impl<'a> Planner<'a> {
     }
 
     /// What the tables hold for `cpu`: a model such as `neoverse-n1`, or an id as in `PERF_CPUID`.
+    ///
+    /// # Errors
+    ///
+    /// If no catalog has a table for `cpu`, or a catalog is damaged.
     pub fn inventory_of(&self, cpu: &str) -> Result<Inventory<'_, 'a>, Error> {
-        let mut models = self.sources.catalogs.models_named(cpu)?;
+        let mut models = self.registry.catalogs.models_named(cpu)?;
         if models.is_empty() {
-            models = self.sources.catalogs.models_for(cpu)?;
+            models = self.registry.catalogs.models_for(cpu)?;
         }
         if !models.is_empty() {
             return Ok(Inventory { planner: self, models });
@@ -68,8 +65,8 @@ impl<'a> Planner<'a> {
     }
 
     /// The names that [`inventory_of`](Self::inventory_of) takes, sorted.
-    pub fn model_names(&self) -> Result<Vec<&'a str>, Error> {
-        let models = self.sources.catalogs.layers().flat_map(Catalog::models);
+    fn model_names(&self) -> Result<Vec<&'a str>, Error> {
+        let models = self.registry.catalogs.layers().flat_map(Catalog::models);
         let mut names =
             models.map(|model| model.map(Model::name)).collect::<Result<Vec<_>, _>>()?;
         names.sort_unstable();
@@ -80,9 +77,15 @@ impl<'a> Planner<'a> {
 
 impl<'a> Inventory<'_, 'a> {
     /// What `query` selects. Only the files that it needs are read.
+    ///
+    /// # Errors
+    ///
+    /// If the PMUs cannot be listed, or a catalog is damaged. A bad file of one PMU goes to
+    /// [`Listing::unreadable`] instead.
     pub fn list(&self, query: &Query) -> Result<Listing<'a>, Error> {
         let globs = query.globs();
-        let (filter, mut listing) = (Filter::new(query, &globs), Listing::default());
+        let filter = Filter::new(query, &globs);
+        let mut listing = Listing::default();
         if self.is_machine() {
             self.add_standard(&filter, &mut listing)?;
             self.add_tracepoints(&filter, &mut listing);

@@ -1,8 +1,11 @@
 //! Vendors' formulas that are wrong on Linux, or that ask for more than they need.
+//!
+//! They are corrected when they are used, so a catalog holds what the vendor wrote. A correction
+//! matches exact text, and so stops applying once the vendor changes the formula.
 
 use std::borrow::Cow;
 
-use crate::encode::ANY_THREAD;
+use crate::event::ANY_THREAD;
 use crate::resolve::Resolver;
 use crate::{Attr, Scope};
 
@@ -32,7 +35,7 @@ impl Resolver<'_, '_> {
     /// `formula` without the SMT corrections that are needless here, or that may not be counted.
     pub(super) fn adapted<'f>(&self, formula: &'f str) -> Cow<'f, str> {
         let mut formula = Cow::from(formula);
-        if formula.contains(THREAD_SHARE) && self.sources.machine.smt_active() == Ok(false) {
+        if formula.contains(THREAD_SHARE) && self.registry.machine.smt_active() == Ok(false) {
             formula = formula.replace(THREAD_SHARE, "2").into();
         }
         let core_cycles = Attr::new(Attr::RAW, ANY_THREAD | 0x3c);

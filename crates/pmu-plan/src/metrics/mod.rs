@@ -1,33 +1,38 @@
-//! Metrics into a plan: choose them, bind their inputs to events, and schedule those.
+//! Adding metrics to a plan, in three steps.
+//!
+//! `select` finds the definitions that the request names. `bind` compiles them and resolves their
+//! inputs to events. `rows` packs those events into groups, and tells each metric which rows to
+//! read.
 
 mod bind;
-mod books;
+mod bundle_file;
 mod countable;
+mod definition;
 mod errata;
 mod ratios;
 mod renamed;
-mod schedule;
+mod rows;
 mod select;
-pub(crate) mod wishes;
+mod value;
 
 use self::bind::Binder;
-pub(crate) use self::books::Text;
-pub(crate) use self::books::entries_for;
+pub use self::bundle_file::UserBundles;
+pub(crate) use self::definition::entries_for;
 use self::select::Selection;
 pub(crate) use self::select::bundle_names;
 use crate::resolve::Resolver;
-use crate::{Error, Plan, Planner, Visibility};
+use crate::{Error, Plan, Request, Visibility};
 
 /// Adds the request's metrics and bundles, or the default ones, to the events in `plan`.
 pub(crate) fn add<'a>(
-    planner: &Planner<'a>,
+    user_bundles: &'a UserBundles,
     resolver: Resolver<'_, 'a>,
     plan: &mut Plan,
 ) -> Result<(), Error> {
     let request = resolver.request;
     ratios::add(resolver, plan)?;
 
-    let mut selection = Selection::new(planner, resolver);
+    let mut selection = Selection::new(user_bundles, resolver);
     if request.is_default() {
         selection.defaults()?;
     }
@@ -36,65 +41,65 @@ pub(crate) fn add<'a>(
     }
     for name in &request.bundles {
         if !selection.bundle(name)? {
-            return Err(bundle_error(planner, resolver, name, false));
+            return Err(bundle_error(user_bundles, resolver, name, false));
         }
     }
     selection.expressions(&request.expressions)?;
 
     let mut binder = Binder::new(resolver);
-    let metrics = binder.bind(selection.chapters)?;
+    let metrics = binder.bind(selection.sets)?;
     for name in &request.bundles {
         let mut bound = metrics.iter().filter_map(|metric| metric.role.bundle());
-        if planner.own_events(name).is_empty() && !bound.any(|own| own.eq_ignore_ascii_case(name)) {
-            return Err(bundle_error(planner, resolver, name, true));
+        if user_bundles.events(name).is_empty() && !bound.any(|own| own.eq_ignore_ascii_case(name))
+        {
+            return Err(bundle_error(user_bundles, resolver, name, true));
         }
     }
 
     if metrics.is_empty() && !request.metrics.is_empty() {
-        return Err(bundle_error(planner, resolver, &request.metrics.join(","), true));
+        return Err(bundle_error(user_bundles, resolver, &request.metrics.join(","), true));
     }
 
     plan.scope = binder.depends_on_scope.then(|| request.scope.clone());
     let first_row = plan.rows.len();
-    let mut scheduler = schedule::Scheduler::new(resolver, binder.pool);
+    let mut scheduler = rows::Scheduler::new(resolver, binder.pool);
     let together = if request.metric_options.merge { metrics.len().max(1) } else { 1 };
     metrics.chunks(together).try_for_each(|metrics| scheduler.add(plan, metrics))?;
     if request.is_default() {
         plan.sort_rows(first_row, |plan, row| {
-            (
-                plan[row].visibility == Visibility::Hidden,
-                plan.first_event(row).pmu.type_id,
-                plan[row].name.clone(),
-            )
+            let is_hidden = plan[row].visibility == Visibility::Hidden;
+            (is_hidden, plan.first_event(row).pmu.type_id, plan[row].name.clone())
         });
     }
     Ok(())
 }
 
 fn bundle_error<'a>(
-    planner: &Planner<'a>,
+    user_bundles: &'a UserBundles,
     resolver: Resolver<'_, 'a>,
     name: &str,
     exists: bool,
 ) -> Error {
-    match available_bundles(planner, resolver) {
+    match available_bundles(user_bundles, resolver) {
         Ok(available) => Error::Bundle { name: name.to_owned(), exists, available },
         Err(error) => error,
     }
 }
 
 pub(crate) fn available_bundles<'a>(
-    planner: &Planner<'a>,
+    user_bundles: &'a UserBundles,
     resolver: Resolver<'_, 'a>,
 ) -> Result<Vec<String>, Error> {
+    let request = Request::default();
+    let plain = Resolver { request: &request, core: None, for_counting: false, ..resolver };
     let mut available = Vec::new();
-    for name in select::bundle_names(planner)? {
-        let mut selection = Selection::new(planner, resolver);
+    for name in select::bundle_names(user_bundles)? {
+        let mut selection = Selection::new(user_bundles, resolver);
         selection.bundle(name)?;
-        let events = planner.own_events(name);
-        let metrics = Binder::new(resolver).bind(selection.chapters);
+        let events = user_bundles.events(name);
+        let metrics = Binder::new(resolver).bind(selection.sets);
         if metrics.is_ok_and(|metrics| metrics.len() + events.len() > 0)
-            && events.iter().all(|list| planner.encode(list).is_ok())
+            && events.iter().all(|list| plain.resolve_list(list).is_ok())
         {
             available.push(name.to_owned());
         }

@@ -1,4 +1,7 @@
 //! Bundles that users write, in TOML.
+//!
+//! The syntax of every event and formula is checked when the file is read, so that a mistake is
+//! reported with the file's name. Whether the events exist is found out when a bundle is planned.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -7,8 +10,8 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
+use super::definition::MetricDef;
 use crate::Error;
-use crate::metrics::Text;
 
 const VERSION: u32 = 1;
 const MAX_BYTES: u64 = 1 << 20;
@@ -29,12 +32,12 @@ struct Bundle {
     #[serde(default)]
     events: Vec<String>,
     #[serde(default)]
-    metrics: Vec<Column>,
+    metrics: Vec<Metric>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Column {
+struct Metric {
     name: String,
     formula: String,
     threshold: Option<String>,
@@ -63,17 +66,23 @@ struct Column {
 pub struct UserBundles(BTreeMap<String, Bundle>);
 
 impl UserBundles {
+    pub(crate) fn none() -> &'static Self {
+        static NONE: UserBundles = UserBundles(BTreeMap::new());
+        &NONE
+    }
+
     /// `pmu-cli/bundles.toml` under `$XDG_CONFIG_HOME`, or else under `~/.config`.
     pub fn default_path() -> Option<PathBuf> {
         let folder = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-        Some(
-            folder("XDG_CONFIG_HOME")
-                .or_else(|| Some(folder("HOME")?.join(".config")))?
-                .join("pmu-cli/bundles.toml"),
-        )
+        let config = folder("XDG_CONFIG_HOME").or_else(|| Some(folder("HOME")?.join(".config")))?;
+        Some(config.join("pmu-cli/bundles.toml"))
     }
 
     /// Reads a file of at most 1 MiB.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or is too large, and as for [`parse`](Self::parse).
     pub fn read(path: &Path) -> Result<Self, Error> {
         let failed = |cause: String| Error::BundleFile { path: path.to_owned(), cause };
         let mut text = String::new();
@@ -86,6 +95,11 @@ impl UserBundles {
     }
 
     /// Parses the text of a file. `path` is only for errors.
+    ///
+    /// # Errors
+    ///
+    /// If the text is not a bundle file of this version, a name is repeated, or an event or formula
+    /// breaks its syntax.
     pub fn parse(text: &str, path: &Path) -> Result<Self, Error> {
         let failed = |cause: String| Error::BundleFile { path: path.to_owned(), cause };
         let file: File = toml::from_str(text)
@@ -124,15 +138,15 @@ impl UserBundles {
     }
 
     /// A bundle's name and metrics.
-    pub(crate) fn texts(&self, name: &str) -> Option<(&str, Vec<Text<'_>>)> {
+    pub(crate) fn definitions(&self, name: &str) -> Option<(&str, Vec<MetricDef<'_>>)> {
         let (name, bundle) = self.0.get_key_value(&name.to_lowercase())?;
-        let metrics = bundle.metrics.iter().map(|column| Text {
-            name: &column.name,
-            formula: &column.formula,
-            threshold: column.threshold.as_deref(),
-            scale: column.scale.or(column.unit.as_ref().map(|_| 1.0)),
-            unit: column.unit.as_deref().unwrap_or_default(),
-            ..Text::default()
+        let metrics = bundle.metrics.iter().map(|metric| MetricDef {
+            name: &metric.name,
+            formula: &metric.formula,
+            threshold: metric.threshold.as_deref(),
+            scale: metric.scale.or(metric.unit.as_ref().map(|_| 1.0)),
+            unit: metric.unit.as_deref().unwrap_or_default(),
+            ..MetricDef::default()
         });
         Some((name, metrics.collect()))
     }
@@ -148,7 +162,7 @@ impl Bundle {
                 .map_err(|error| format!("{error}\n{}", error.span.underline(event)))?;
         }
         let mut names = rustc_hash::FxHashSet::default();
-        for Column { name, formula, threshold, scale, .. } in &self.metrics {
+        for Metric { name, formula, threshold, scale, .. } in &self.metrics {
             if name.is_empty() || !names.insert(name) {
                 return Err(format!("each metric needs a name of its own, and '{name}' is not"));
             }

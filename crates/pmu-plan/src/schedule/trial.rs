@@ -1,4 +1,4 @@
-//! Checking a plan against the hardware.
+//! Checking a plan against the hardware, by trial.
 //!
 //! Tables say how many counters a PMU has, but not who else holds some, nor every rule of its driver.
 //! The kernel also accepts groups that it can never schedule. So a planner that has a [`Probe`] counts
@@ -9,28 +9,13 @@ use std::sync::Arc;
 use pmu_pack::{Capacity, Counter, Demand, Packing};
 use pmu_sysfs::PmuKind;
 
-use crate::generic::Generic;
-use crate::hardware::Design;
+use super::hardware::Vendor;
 use crate::resolve::Resolver;
-use crate::{Attr, Error, Event, Planner, PmuInfo, Request, Scope, Source};
+use crate::resolve::generic::Generic;
+use crate::{Attr, Error, Event, Planner, PmuInfo, Probe, Request, Scope, Source};
 
 /// No core has more general counters than this.
 const MOST_COUNTERS: usize = 32;
-
-/// Finds out by trial what tables cannot know.
-pub trait Probe {
-    /// How many of `group`, from the first on, get onto the counters of a core PMU together. `None`
-    /// if that cannot be found out.
-    ///
-    /// If the first is pinned, only other pinned events stand in the way.
-    fn fit(&self, pmu: &PmuInfo, group: &[Attr]) -> Option<usize>;
-
-    /// Whether the driver certainly has no code for a generic event.
-    fn lacks(&self, generic: &Attr) -> bool;
-
-    /// Whether this process lacks the privilege to count an event, even in user mode.
-    fn forbids(&self, event: &Attr) -> bool;
-}
 
 /// The general counters that one core PMU has free.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +30,10 @@ pub struct FreeCounters {
 
 impl Planner<'_> {
     /// Asks `probe` about each core PMU.
+    ///
+    /// # Errors
+    ///
+    /// If the core PMUs cannot be read. A trial that fails is no error.
     pub fn free_counters(&self, probe: &dyn Probe) -> Result<Vec<FreeCounters>, Error> {
         if self.machine().core_pmus()?.len() == 0 {
             return Ok(Vec::new());
@@ -53,10 +42,11 @@ impl Planner<'_> {
         let resolver = Resolver { probe: Some(probe), ..self.resolver(&request) };
         let count = |pmu: &Arc<PmuInfo>| {
             let trial = Trial { resolver, pmu, is_pinned: false };
-            let (stated, free) = (resolver.capacity(pmu)?, trial.capacity()?);
+            let stated = resolver.capacity(pmu)?;
+            let free = trial.capacity()?;
             Some(free.general.saturating_sub((free.fixed != stated.fixed).into()))
         };
-        let pmus = self.sources.cores()?.iter().map(|core| core.info());
+        let pmus = self.registry.cores()?.iter().map(|core| core.info());
         pmus.map(|pmu| Ok(FreeCounters { general: count(pmu.clone()?), pmu: pmu?.clone() }))
             .collect()
     }
@@ -92,7 +82,7 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
 
     fn generic(self, name: &str) -> Option<Event> {
         let generic @ Generic::Core(kind, config) = Generic::named(name)? else { return None };
-        let attr = self.resolver.sources.generic_attr(self.pmu, kind, config);
+        let attr = self.resolver.registry.generic_attr(self.pmu, kind, config);
         let mut event = Event::new(self.pmu.clone(), Source::Kernel(attr));
         event.generic = Some(generic);
         self.resolver.make_portable(&mut event);
@@ -101,9 +91,10 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
 
     /// The counters that are free, if the trial works.
     fn capacity(self) -> Option<Capacity> {
-        let design = self.resolver.design(self.pmu);
-        let plain = if design == Design::ArmCore { "instructions" } else { "branch-misses" };
-        let (plain, cycles) = (*self.generic(plain)?.attr()?, self.generic("cycles")?);
+        let vendor = self.resolver.vendor(self.pmu);
+        let plain = if vendor == Vendor::ArmCore { "instructions" } else { "branch-misses" };
+        let plain = *self.generic(plain)?.attr()?;
+        let cycles = self.generic("cycles")?;
         let mut free = self.resolver.capacity(self.pmu)?;
         let general = self.fit([plain; MOST_COUNTERS])?;
         free.general = general as u32;
@@ -145,7 +136,7 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
             }
         }
         let (mut capacity, trial) = self.free_capacity()?;
-        self.yield_to_sibling(&mut capacity, demands);
+        self.allow_for_sibling(&mut capacity, demands);
         let mut is_measured = vec![false; demands.len()];
         loop {
             let packing = pack(capacity, demands);
@@ -170,11 +161,12 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
 
     /// An exclusive event limits both threads of its core. When whole CPUs are counted, any group
     /// may meet one on the sibling, and so all must make do with what it leaves.
-    fn yield_to_sibling(self, capacity: &mut Capacity, demands: &mut [Demand]) {
+    fn allow_for_sibling(self, capacity: &mut Capacity, demands: &mut [Demand]) {
         let mut any = false;
         for demand in demands.iter_mut().filter(|_| self.resolver.request.scope != Scope::Tasks) {
             if let Counter::Exclusive(mask) = demand.counter {
-                (demand.counter, any) = (Counter::General(mask), true);
+                demand.counter = Counter::General(mask);
+                any = true;
             }
         }
         if any {

@@ -1,38 +1,21 @@
-//! Which of the events of one spec share a row, and what the row is called.
+//! Which of the events that one name became share a row, and what the row is called.
+//!
+//! The instances of an uncore PMU are normally summed, while core types are not. Scripts read the
+//! names, so they are spelled as perf spells them.
 
 use std::sync::Arc;
 
 use pmu_format::{EventSpec, Modifiers, Selector, Subject, Value};
 use pmu_sysfs::{PmuKind, family};
 
-use crate::generic::Generic;
-use crate::resolve::{Resolver, parse};
-use crate::{Error, Event, Merge, Plan, Source, Unavailable};
-
-/// A row that is not in a plan yet.
-#[derive(Clone, Debug)]
-pub(crate) struct Series {
-    pub(crate) name: String,
-    pub(crate) spec: Arc<str>,
-    pub(crate) events: Vec<Event>,
-}
-
-impl Series {
-    pub(crate) fn single(name: &str, event: Event) -> Self {
-        Self { name: name.to_owned(), spec: name.into(), events: vec![event] }
-    }
-
-    pub(crate) fn unavailable(&self) -> Option<Unavailable> {
-        match self.events[0].source {
-            Source::Unavailable(cause) => Some(cause),
-            _ => None,
-        }
-    }
-}
+use super::generic::Generic;
+use super::{Resolver, parse};
+use crate::plan::Series;
+use crate::{Error, Event, Merge, Plan, Row};
 
 impl Resolver<'_, '_> {
     pub(crate) fn is_hybrid(&self, event: &Event) -> bool {
-        event.pmu.kind == PmuKind::Core && self.sources.cores().is_ok_and(|cores| cores.len() > 1)
+        event.pmu.kind == PmuKind::Core && self.registry.cores().is_ok_and(|cores| cores.len() > 1)
     }
 
     /// The rows of an event that a formula names.
@@ -77,7 +60,8 @@ impl Resolver<'_, '_> {
                 ("name", Some(Value::Text(name))) => Some(name),
                 _ => None,
             });
-        let (several, typed) = (rows.len() > 1, Arc::<str>::from(given.unwrap_or(spec.text)));
+        let several = rows.len() > 1;
+        let typed = Arc::<str>::from(given.unwrap_or(spec.text));
         let name = |events: &[Event]| {
             let first = &events[0];
             let pmu = if events.len() > 1 { family(&first.pmu.name) } else { &first.pmu.name };
@@ -107,11 +91,8 @@ pub(crate) fn keep_typed_names(plan: &mut Plan) {
     let is_only_pmu = pmu.kind == PmuKind::Core
         && !pmu.name.starts_with("cpu_")
         && plan.events.iter().all(|event| event.pmu == pmu);
-    for row in plan
-        .rows
-        .iter_mut()
-        .filter(|row| is_only_pmu && row.name == qualified(&pmu.name, &row.spec))
-    {
+    let was_qualified = |row: &&mut Row| row.name == qualified(&pmu.name, &row.spec);
+    for row in plan.rows.iter_mut().filter(|_| is_only_pmu).filter(was_qualified) {
         row.name = row.spec.to_string();
     }
 }
