@@ -46,7 +46,8 @@ fn time(scan: Scan, iterations: u32) -> Result<Spread> {
         let start = Instant::now();
         let machine = crate::host::machine();
         let pmus = scan(&machine)?;
-        Pmu::scan(&pmus)?;
+        pmus.iter()
+            .try_for_each(|pmu| pmu.type_id().and(pmu.cpus()).and(pmu.format_names()).map(drop))?;
         microseconds.add(start.elapsed().as_secs_f64() * 1e6);
         ensure!(census(&pmus)? == expected, "two scans found different PMUs");
     }

@@ -172,6 +172,7 @@ fn compile(source: &Path) -> Result<Compiled> {
         let (message, done, total) = match progress {
             Progress::Reading { bytes, total } => ("Reading", bytes, total),
             Progress::Compiling { files, total } => ("Compiling", files as u64, Some(total as u64)),
+            _ => return,
         };
         if bar.length() != total || bar.message() != message {
             bar.set_message(message);

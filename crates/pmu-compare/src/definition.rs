@@ -101,7 +101,7 @@ fn encoding(event: &Event, name: &str) -> String {
         (_, Source::Tool(Tool::Duration)) => return "duration_time".to_owned(),
         (_, Source::Tool(Tool::UserTime)) => return "user_time".to_owned(),
         (_, Source::Tool(Tool::SystemTime)) => return "system_time".to_owned(),
-        (_, Source::Constant(_) | Source::Unavailable(_)) => return name.to_owned(),
+        _ => return name.to_owned(),
     };
     let mut words = attr.config.words();
     let mut terms = Vec::new();

@@ -11,6 +11,7 @@ pub(crate) const MAPFILE: &str = "mapfile.csv";
 /// How far the work has come. It is reported often, so a callback should be quick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub enum Progress {
     /// The source is being read.
     Reading {

@@ -142,6 +142,7 @@ impl Attr {
 /// A time that is measured without a counter, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub enum Tool {
     /// `duration_time`.
     Duration,
@@ -182,6 +183,7 @@ pub enum Unavailable {
 /// Where an event's value comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
 pub enum Source {
     /// A counter.
     Kernel(Attr),

@@ -25,6 +25,7 @@ impl From<&str> for EventList {
 
 /// What will be counted, which some metrics depend on.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Scope {
     /// Tasks, wherever they run.
     #[default]
@@ -47,6 +48,7 @@ impl Scope {
 
 /// Which of the events that one name becomes share a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Merge {
     /// None: each PMU has its own row.
     Nothing,

@@ -53,9 +53,9 @@ impl fmt::Display for EncodedEvent<'_> {
                 others.try_for_each(|(index, word)| write!(f, " config{index}={word:#x}"))?;
                 attr.flags().try_for_each(|flag| write!(f, " {flag}"))?;
             }
-            Source::Tool(_) => f.write_str(" (needs no counter)")?,
             Source::Constant(value) => write!(f, " (constant {value})")?,
             Source::Unavailable(why) => write!(f, " ({why})")?,
+            _ => f.write_str(" (needs no counter)")?,
         }
         if event.scale != 1.0 {
             write!(f, " scale={:e}", event.scale)?;

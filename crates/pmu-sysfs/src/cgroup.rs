@@ -151,9 +151,9 @@ impl Cgroups {
             });
             // A cgroup may go away at any moment, so only the root must be readable. One that this user
             // may not read stays in the list, and fails when it is opened.
-            listed.or_else(
-                |error| if next > 0 && !error.is_shortage() { Ok(()) } else { Err(error) },
-            )?;
+            listed.or_else(|error| {
+                if next > 0 && !error.is_out_of_descriptors() { Ok(()) } else { Err(error) }
+            })?;
             next += 1;
         }
         let mut names: Vec<_> = paths[1..].iter().map(|path| escape_name(path)).collect();

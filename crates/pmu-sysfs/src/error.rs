@@ -61,7 +61,7 @@ impl Error {
     }
 
     /// Whether this process has run out of descriptors.
-    pub fn is_shortage(&self) -> bool {
+    pub fn is_out_of_descriptors(&self) -> bool {
         self.is_errno(Errno::MFILE) || self.is_errno(Errno::NFILE)
     }
 

@@ -18,6 +18,7 @@ use crate::error::{Error, Result, cached};
 /// What a PMU is attached to, which decides where its events can be opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub enum PmuKind {
     /// The counters of one type of CPU core.
     Core,
@@ -276,15 +277,6 @@ impl Pmu {
     /// If the file exists but cannot be read.
     pub fn cap(&self, name: &str) -> Result<Option<String>> {
         self.devices.optional(&self.path(&["caps/", name].concat()))
-    }
-
-    /// Reads the type, CPUs and format names of each of `pmus` now, by the calls that encoding makes.
-    ///
-    /// # Errors
-    ///
-    /// If one of those files cannot be read or is malformed.
-    pub fn scan(pmus: &[&Self]) -> Result<()> {
-        pmus.iter().try_for_each(|pmu| pmu.type_id().and(pmu.scope()).and(pmu.formats()).map(drop))
     }
 
     /// Reads every file now, and returns what is wrong with them.

@@ -10,6 +10,7 @@ use crate::{CpuSet, Machine};
 /// What this process is allowed to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub struct Privileges {
     /// It has `CAP_PERFMON` in the machine's own user namespace, the only one in which the
     /// kernel honours it.
@@ -146,7 +147,7 @@ impl Machine {
     pub fn is_alive(&self, tid: u32) -> bool {
         match self.task_status(tid, &format!("{tid}/task/{tid}/stat")) {
             Ok(status) => status.is_some_and(|status| !status.has_exited),
-            Err(error) => error.is_shortage(),
+            Err(error) => error.is_out_of_descriptors(),
         }
     }
 

@@ -13,6 +13,7 @@ pub(crate) const NODES: &str = "devices/system/node";
 /// A level of the CPU topology.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[non_exhaustive]
 pub enum Level {
     /// A socket.
     Package,
@@ -105,17 +106,17 @@ impl Machine {
     /// # Errors
     ///
     /// If a file of the CPU topology cannot be read or is malformed.
-    pub fn units(&self, level: Level) -> Result<Vec<CpuSet>> {
+    pub fn cpu_sets(&self, level: Level) -> Result<Vec<CpuSet>> {
         let mut seen = std::collections::HashSet::new();
-        let mut units = Vec::new();
+        let mut cpu_sets = Vec::new();
         for cpu in self.online_cpus()?.iter() {
             if !seen.contains(&cpu) {
-                let unit = self.siblings(cpu, level)?;
-                seen.extend(unit.iter());
-                units.push(unit);
+                let siblings = self.siblings(cpu, level)?;
+                seen.extend(siblings.iter());
+                cpu_sets.push(siblings);
             }
         }
-        Ok(units)
+        Ok(cpu_sets)
     }
 
     /// Whether some core runs more than one hardware thread.
@@ -126,7 +127,7 @@ impl Machine {
     pub fn smt_active(&self) -> Result<bool> {
         match self.sys()?.optional::<u8>(&format!("{CPUS}/smt/active"))? {
             Some(active) => Ok(active != 0),
-            None => Ok(self.units(Level::Core)?.iter().any(|core| core.len() > 1)),
+            None => Ok(self.cpu_sets(Level::Core)?.iter().any(|core| core.len() > 1)),
         }
     }
 

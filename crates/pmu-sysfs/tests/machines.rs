@@ -42,7 +42,7 @@ fn a_server_with_many_uncore_pmus() {
         machine.pmu("msr").unwrap().unwrap().event("cpu_thermal_margin").unwrap().unwrap().snapshot
     );
 
-    let count = |level| machine.units(level).unwrap().len();
+    let count = |level| machine.cpu_sets(level).unwrap().len();
     assert_eq!((count(Level::Package), count(Level::Core)), (2, 16));
     assert_eq!(machine.cache(8, None).unwrap().unwrap().cpus.to_string(), "8-15,24-31");
 }

@@ -166,7 +166,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                     Err(shortage())
                 }
                 Ok(folder) => folder.ok_or(Missing::NoSuchCgroup),
-                Err(error) if error.is_shortage() => Err(shortage()),
+                Err(error) if error.is_out_of_descriptors() => Err(shortage()),
                 Err(error) if error.is_denied() => Err(Missing::CgroupDenied),
                 Err(_) => Err(Missing::CgroupUnusable),
             });

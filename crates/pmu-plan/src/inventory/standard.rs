@@ -46,6 +46,7 @@ fn describe_constant(literal: Literal) -> &'static str {
         Literal::SmtOn => "1 if simultaneous multithreading is on, else 0",
         Literal::SystemTscFreq => "The rate of the time-stamp counter, in Hz",
         Literal::TargetCpu => "1 if CPUs are counted, and 0 if tasks are",
+        _ => "A constant of the machine or the run",
     }
 }
 

@@ -12,7 +12,7 @@ use crate::Scope;
 impl Resolver<'_, '_> {
     pub(crate) fn literal(&self, literal: Literal) -> Option<f64> {
         let machine = self.registry.machine;
-        let count = |level| machine.units(level).ok().map(|sets| sets.len() as u64);
+        let count = |level| machine.cpu_sets(level).ok().map(|sets| sets.len() as u64);
         let value: u64 = match literal {
             Literal::CoreWide => self.is_core_wide()?.into(),
             Literal::HasPmem => machine.has_pmem().into(),
@@ -31,6 +31,7 @@ impl Resolver<'_, '_> {
             Literal::SmtOn => machine.smt_active().ok()?.into(),
             Literal::SystemTscFreq => machine.tsc_frequency()?,
             Literal::TargetCpu => (self.request.scope != Scope::Tasks).into(),
+            _ => return None,
         };
         Some(value as f64)
     }
@@ -38,7 +39,7 @@ impl Resolver<'_, '_> {
     fn is_core_wide(&self) -> Option<bool> {
         let Scope::Machine(listed) = &self.request.scope else { return Some(false) };
         let Some(listed) = listed else { return Some(true) };
-        let cores = self.registry.machine.units(Level::Core).ok()?;
+        let cores = self.registry.machine.cpu_sets(Level::Core).ok()?;
         Some(cores.iter().all(|core| [0, core.len()].contains(&core.intersection(listed).len())))
     }
 }
