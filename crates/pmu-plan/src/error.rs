@@ -115,6 +115,15 @@ pub enum Error {
     /// The request's formulas expand to more than a million terms.
     #[error("the formulas expand to more than {MAX_FORMULA_TERMS} terms")]
     TooManyTerms,
+    /// The CPU has top-down metrics, but not of this level.
+    #[error("this CPU has no top-down level {0} here; levels past 2 need: pmu-cli catalog import")]
+    NoTopdownLevel(u8),
+    /// The CPU has no top-down metrics.
+    #[error("this CPU has no top-down metrics; these bundles work here: {}", bundles.join(", "))]
+    NoTopdown {
+        /// The bundles that can be counted.
+        bundles: Vec<String>,
+    },
 }
 
 /// No catalog has a table for the CPU that was asked for.

@@ -11,14 +11,12 @@ use clap::ArgMatches;
 use pmu_counters::{
     Aggregation, Control, Delay, Environment, Selection, Setup, Target, Timing, Trial,
 };
-use pmu_plan::{Error, Plan, Planner, Request, Scope};
+use pmu_plan::{Plan, Planner, Request, Scope};
 use pmu_report::Subject;
 
 use super::Flags;
 use crate::flags::EventFlags;
 use crate::sys::duplicate_inherited;
-
-const DEEPEST_TOPDOWN: u8 = 6;
 
 pub(super) struct Job {
     pub(super) plan: Plan,
@@ -74,24 +72,8 @@ impl Flags {
         if !self.presets.topdown {
             return Ok(planner.plan(request)?);
         }
-        let at_level = |level| {
-            let mut request = request.clone();
-            request.metrics.push(format!("TopdownL{level}"));
-            planner.plan(&request)
-        };
-        let is_absent = |plan: &Result<Plan, Error>| matches!(plan, Err(Error::UnknownMetric { name, .. }) if name.starts_with("TopdownL"));
-        let level = self.presets.td_level.unwrap_or(1);
-        let levels = if level == 0 { 1..=DEEPEST_TOPDOWN } else { level..=level };
-        match levels.rev().map(at_level).find(|plan| !is_absent(plan)) {
-            Some(plan) => Ok(plan?),
-            None if level > 1 => bail!(
-                "this CPU has no top-down level {level} here; levels past 2 need: pmu-cli catalog import"
-            ),
-            None => bail!(
-                "this CPU has no top-down metrics; these bundles work here: {}",
-                planner.available_bundles()?.join(", ")
-            ),
-        }
+        let level = Some(self.presets.td_level.unwrap_or(1)).filter(|&level| level > 0);
+        Ok(planner.plan_topdown_level(request, level)?)
     }
 
     pub(super) fn job(&self, environment: &Environment, matches: &ArgMatches) -> Result<Job> {

@@ -13,7 +13,8 @@ mod ratios;
 mod renamed;
 mod rows;
 mod select;
-mod value;
+mod topdown;
+mod unit;
 
 use self::bind::Binder;
 pub use self::bundle_file::UserBundles;

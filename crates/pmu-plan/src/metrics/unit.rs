@@ -1,13 +1,11 @@
-//! A metric's unit and value for reports that do not follow perf's layouts.
+//! A metric's unit for reports that do not follow perf's layouts.
 //!
-//! perf writes `cs/sec` for switches in a second of CPU time, which readers take for elapsed time,
-//! and it computes a metric for one place and one interval only. Other reports need a unit that says
-//! what it means, and the metric of counts that they have summed themselves.
+//! perf writes `cs/sec` for switches in a second of CPU time, which readers take for elapsed time.
 
-use pmu_expr::{Input, InputKind, Scratch};
+use pmu_expr::{Input, Scratch};
 
+use crate::Metric;
 use crate::resolve::generic::Generic;
-use crate::{Metric, Plan, RowId, Source};
 
 impl Metric {
     /// The unit, with `CPU-second` for the second of a rate that divides by `task-clock` or
@@ -42,33 +40,6 @@ impl Metric {
         };
         let values = value_with(1e9).zip(value_with(2e9));
         values.is_some_and(|(once, twice)| (once / twice - 2.0).abs() < 1e-6)
-    }
-
-    /// The value, in the metric's unit, for counts that were summed over places or intervals.
-    ///
-    /// `total` gives a row's count, not scaled into the event's unit, and how many counters are in
-    /// it. There is no value if it gives nothing for an input, or if the formula divides by zero.
-    pub fn value_of_totals(
-        &self,
-        plan: &Plan,
-        total: impl Fn(RowId) -> Option<(f64, u32)>,
-    ) -> Option<f64> {
-        let operand = |kind, row| {
-            let (count, counters) = total(row)?;
-            Some(match (kind, plan.first_event(row).source) {
-                (InputKind::SourceCount, _) => plan[row].events.len() as f64,
-                (InputKind::AggrNr, _) => counters.into(),
-                // Formulas read `duration_time` and its like in seconds.
-                (InputKind::Count, Source::Tool(_)) => count / 1e9,
-                (InputKind::Count, _) => count,
-            })
-        };
-        let program = &self.formula.program;
-        let inputs = program.inputs().iter().zip(&self.formula.inputs).map(|(input, rows)| {
-            rows.iter().map(|&row| operand(input.kind, row)).reduce(|a, b| Some(a? + b?))?
-        });
-        let value = program.evaluate(&inputs.collect::<Option<Vec<_>>>()?, &mut Scratch::new())?;
-        value.is_finite().then(|| value * self.scale.unwrap_or(1.0))
     }
 }
 
