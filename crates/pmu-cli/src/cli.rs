@@ -27,6 +27,7 @@ const fn entry<S: Subcommand>(name: &'static str) -> Entry {
 
 const SUBCOMMANDS: &[Entry] = &[
     entry::<stat::Flags>("stat"),
+    entry::<crate::topdown::Flags>("topdown"),
     entry::<crate::list::Flags>("list"),
     entry::<crate::compare::Flags>("compare"),
     entry::<crate::doctor::Flags>("doctor"),

@@ -22,3 +22,4 @@ mod snapshot;
 mod stat;
 mod subcommand;
 mod sys;
+mod topdown;

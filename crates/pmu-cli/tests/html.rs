@@ -134,7 +134,7 @@ fn top_down_without_a_pmu_says_why_it_has_no_tree() {
         "SYSFS_PATH='{}' PERF_CPUID=AuthenticAMD-25-11-1 pmu-cli stat --bundle topdown --html page.html true; cat page.html",
         root.path().display()
     ));
-    assert!(ran.stdout.contains(">retiring</td><td class=\"number soft\">&lt;not supported&gt;"));
+    assert!(ran.stdout.contains(">No values: "));
     assert!(!ran.stdout.contains("<svg"));
 }
 

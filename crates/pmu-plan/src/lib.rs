@@ -18,9 +18,10 @@ pub use inventory::{
 };
 pub use metrics::UserBundles;
 pub use plan::{
-    Cohesion, EventId, Formula, Group, Metric, MetricId, Placement, Plan, Row, RowId, Visibility,
+    Cohesion, EventId, Formula, Group, Metric, MetricId, Node, Placement, Plan, Row, RowId,
+    Visibility,
 };
 pub use planner::Planner;
-pub use request::{EventList, Latency, Levels, Merge, MetricOptions, Request, Scope};
+pub use request::{EventList, Latency, Levels, Merge, MetricOptions, Request, Scope, TreeRequest};
 pub use resolve::{Probe, with_modifiers};
 pub use schedule::FreeCounters;

@@ -134,6 +134,7 @@ pub struct Formula {
 
 /// Where a metric is printed.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Placement {
     /// Beside the count of its row, with or without a value.
     Beside,
@@ -141,6 +142,8 @@ pub enum Placement {
     IfCounted,
     /// After the counts, under this heading, if the machine can count its inputs.
     Under(String),
+    /// Only in the top-down tree, or among the figures that explain it.
+    InTree,
 }
 
 /// A value computed from rows.
@@ -165,10 +168,30 @@ pub struct Metric {
     pub core_type: Option<Arc<PmuInfo>>,
     /// The bundle that it came from.
     pub bundle: Option<String>,
-    /// The name of the metric above it, if its bundle is a tree.
+    /// Its place in the top-down tree, if it is part of one.
+    pub node: Option<Arc<Node>>,
+}
+
+/// A category of top-down analysis. Its value is a percentage.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Node {
+    /// The built-in name, or else the vendor's without `tma_`.
+    pub name: String,
+    /// The name of the node above it.
     pub parent: Option<String>,
-    /// Whether its bundle is a tree of shares of one whole.
-    pub in_tree: bool,
+    /// Its depth, from 1.
+    pub level: u8,
+    /// The percentage above which it deserves attention, if its parent does too.
+    pub limit: Option<f64>,
+    /// Whether this CPU has nodes below it, counted or not.
+    pub has_children: bool,
+    /// What it means: our own words, or else the vendor's.
+    pub meaning: String,
+    /// The usual cures: its own, or else those of the nearest node above it that has any.
+    pub cures: &'static str,
+    /// Events whose samples point at the code responsible.
+    pub sample_with: Vec<String>,
 }
 
 /// Everything that a request needs counted and computed.

@@ -101,6 +101,27 @@ impl Default for MetricOptions {
     }
 }
 
+/// A part of the top-down tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TreeRequest {
+    /// The levels, from 1.
+    pub levels: std::ops::RangeInclusive<u8>,
+    /// Only the children of these nodes.
+    pub under: Option<Vec<String>>,
+    /// Also the cache, TLB and branch figures, which say more where the tree is shallow or absent.
+    pub figures: bool,
+    /// Modifiers for each event.
+    pub(crate) modifiers: pmu_format::Modifiers,
+}
+
+impl TreeRequest {
+    /// Every node of these levels.
+    pub fn new(levels: std::ops::RangeInclusive<u8>) -> Self {
+        Self { levels, under: None, figures: false, modifiers: Default::default() }
+    }
+}
+
 /// Events, metrics and bundles to plan. With none of them, it asks for perf's default events.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -113,6 +134,8 @@ pub struct Request {
     pub bundles: Vec<String>,
     /// Metrics of the caller's own, as `NAME = FORMULA`.
     pub expressions: Vec<String>,
+    /// A top-down tree to count besides. It adds no printed row, and does not replace the default events.
+    pub tree: Option<TreeRequest>,
     /// How many levels of cache and TLB metrics to add to the default events, up to 3.
     pub detail: u8,
     /// What will be counted.

@@ -12,6 +12,7 @@ mod repeats;
 mod sum;
 mod table;
 mod topology;
+mod tree;
 
 pub use count::Count;
 pub use findings::{BundleTrial, Findings, MatchedTable, UserReads};
@@ -25,3 +26,4 @@ pub use repeats::{Repeats, Spread};
 pub use sum::Sum;
 pub use table::CountTable;
 pub use topology::{Topology, UnknownPlace};
+pub use tree::{Conclusion, Doubt, Figure, Share, Tree};

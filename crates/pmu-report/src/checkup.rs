@@ -8,7 +8,6 @@ use serde_json::{Value, json};
 use crate::format::escape;
 
 const WIDTH: usize = 100;
-const INDENT: usize = 23;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Status {
@@ -257,20 +256,6 @@ fn list(items: impl IntoIterator<Item = String>) -> String {
     if items.is_empty() { "none".to_owned() } else { items.join(", ") }
 }
 
-/// Ends a line that has reached the column of details, and folds it between words.
-fn write_folded(f: &mut fmt::Formatter<'_>, text: &str) -> fmt::Result {
-    let mut column = INDENT;
-    for word in escape::printable(text).split(' ') {
-        if column > INDENT && column + 1 + word.len() > WIDTH {
-            write!(f, "\n{:INDENT$}", "")?;
-            column = INDENT;
-        }
-        write!(f, " {word}")?;
-        column += 1 + word.len();
-    }
-    writeln!(f)
-}
-
 impl fmt::Display for CheckupView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut cures: Vec<String> = Vec::new();
@@ -288,8 +273,14 @@ impl fmt::Display for CheckupView<'_> {
                     Status::Limited => "!",
                     Status::Fails => "NO",
                 };
-                write!(f, "  {mark:<4}{topic:<17}")?;
-                write_folded(f, &detail)?;
+                let mut line = String::new();
+                crate::format::columns::fold(
+                    &mut line,
+                    &format!("  {mark:<4}{topic:<17}"),
+                    &escape::printable(&detail),
+                    WIDTH,
+                );
+                f.write_str(&line)?;
             }
         }
         if !cures.is_empty() {

@@ -7,9 +7,11 @@ mod list;
 mod notes;
 mod plan;
 mod stat;
+mod topdown;
 
 pub use checkup::CheckupView;
 pub use list::{Descriptions, ListView, MetricLayout};
 pub use notes::Notes;
 pub use plan::{EncodedEvent, PlanView};
 pub use stat::{Layout, Printer, Style, Subject};
+pub use topdown::TreeView;

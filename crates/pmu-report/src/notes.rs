@@ -51,10 +51,25 @@ impl Notes {
         let is_listed = |row: RowId| {
             readings.counts()[readings.positions(row)].iter().any(|count| is_shown(plan, count))
         };
-        for &(caveat, row) in readings.caveats().iter().filter(|(_, row)| row.is_none_or(is_listed))
-        {
-            self.add(Cause::Caveat(caveat), row.map(|row| readings.name(row)));
+        for &(caveat, row) in readings.caveats() {
+            let is_in_tree = |row| {
+                plan.metrics()
+                    .iter()
+                    .any(|metric| metric.placement == Placement::InTree && metric.row == row)
+            };
+            match row {
+                Some(row) if is_listed(row) => {
+                    self.add(Cause::Caveat(caveat), Some(readings.name(row)))
+                }
+                Some(row) if !is_in_tree(row) => {}
+                _ => self.add(Cause::Caveat(caveat), None),
+            }
         }
+    }
+
+    /// Drops the note on one cause, because the results themselves have said it.
+    pub fn forget(&mut self, why: Missing) {
+        self.0.retain(|note| note.cause != Cause::Missing(why));
     }
 
     /// Whether there is nothing to say.

@@ -175,6 +175,15 @@ impl<'a> Suite<'a> {
             cases.extend([
                 self.case("server: stat -M TopdownL3", "stat -e cs -M TopdownL3 /bin/true")
                     .on(&self.server),
+                self.case("server: topdown", "topdown /bin/true")
+                    .against(
+                        "perf",
+                        &format!(
+                            "{} stat -e cs -M TopdownL1,TopdownL2,TopdownL3 /bin/true",
+                            self.perf
+                        ),
+                    )
+                    .on(&self.server),
                 self.case("server: stat -M all", "stat -C 0 -e cs -M all /bin/true")
                     .on(&self.server),
                 self.case("catalog import", &import).alone(),

@@ -126,6 +126,8 @@ impl Environment for Machine<'_> {
         match literal {
             Literal::SmtOn => Some(self.situation.smt_on.into()),
             Literal::CoreWide | Literal::TargetCpu => Some(self.situation.whole_machine.into()),
+            // Vendors take persistent memory out of `dram_bound`, and the bundle leaves it in.
+            Literal::HasPmem => Some(0.0),
             // What the hardware reports. Arm's formulas mix the literal with these numbers.
             Literal::Slots => Some(match self.formulas.model {
                 "arm/neoverse-v1" => 8.0,

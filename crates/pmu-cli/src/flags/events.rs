@@ -21,7 +21,7 @@ pub(crate) struct EventFlags {
     pub(crate) metrics: Vec<String>,
     /// A named set of events and metrics; see `pmu-cli list bundle`
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
-    bundle: Vec<String>,
+    pub(crate) bundle: Vec<String>,
     /// A file of your own bundles [default: ~/.config/pmu-cli/bundles.toml]
     #[arg(long, value_name = "FILE")]
     bundle_file: Option<PathBuf>,

@@ -2,6 +2,8 @@
 
 mod events;
 mod places;
+mod target;
 
 pub(crate) use events::EventFlags;
 pub(crate) use places::PlaceFlags;
+pub(crate) use target::{Aim, CommandLine, Job, TargetFlags};

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::{ArgAction, value_parser};
 
-use crate::flags::{EventFlags, PlaceFlags};
+use crate::flags::{CommandLine, EventFlags, PlaceFlags, TargetFlags};
 
 /// Count events while a command runs, or on running tasks or CPUs
 #[derive(clap::Args)]
@@ -32,14 +32,6 @@ pub(crate) struct Flags {
 
 #[derive(clap::Args)]
 #[group(skip)]
-pub(super) struct CommandLine {
-    /// The command and its arguments
-    #[arg(id = "command", trailing_var_arg = true, value_name = "COMMAND", value_hint = clap::ValueHint::CommandWithArguments)]
-    pub(super) words: Vec<OsString>,
-}
-
-#[derive(clap::Args)]
-#[group(skip)]
 #[command(next_help_heading = "What to count")]
 pub(super) struct Presets {
     /// Add cache events to the default ones; twice for TLBs too, three times for prefetches
@@ -60,41 +52,6 @@ pub(super) struct Presets {
     /// Count no default events; with none named, only measure the time
     #[arg(short, long)]
     pub(super) null: bool,
-}
-
-#[derive(clap::Args)]
-#[group(skip)]
-#[command(next_help_heading = "Where to count")]
-pub(super) struct TargetFlags {
-    /// Count on every CPU
-    #[arg(short, long)]
-    pub(super) all_cpus: bool,
-    /// Count these running processes
-    #[arg(short, long, value_name = "PIDS", value_parser = ids)]
-    pid: Vec<Ids>,
-    /// Count these running threads
-    #[arg(short, long, value_name = "TIDS", value_parser = ids)]
-    tid: Vec<Ids>,
-    /// Count the events before this in these cgroups, by position
-    #[arg(short = 'G', long, value_name = "CGROUPS", conflicts_with = "for_each_cgroup")]
-    pub(super) cgroup: Vec<String>,
-    /// Do not count the threads and processes that the target starts
-    #[arg(short = 'i', long, overrides_with = "inherit")]
-    pub(super) no_inherit: bool,
-    #[arg(long, hide = true)]
-    inherit: bool,
-    /// Show each thread on its own
-    #[arg(long)]
-    pub(super) per_thread: bool,
-    /// With -A, show a core's sum of a percore event for each of its CPUs
-    #[arg(long)]
-    pub(super) percore_show_thread: bool,
-    /// Move to each CPU to handle its counters, which spares it interrupts (the default)
-    #[arg(long)]
-    affinity: bool,
-    /// Do not move between CPUs
-    #[arg(long, overrides_with = "affinity")]
-    pub(super) no_affinity: bool,
 }
 
 #[derive(clap::Args)]
@@ -212,32 +169,6 @@ struct Refused {
     group: bool,
     #[arg(long, hide = true)]
     pfm_events: Option<String>,
-}
-
-#[derive(Clone)]
-struct Ids(Vec<u32>);
-
-/// A list of ids as people type it, or as `pidof`, `pgrep` and `tr` print it.
-fn ids(text: &str) -> Result<Ids, String> {
-    let words = text
-        .split(|letter: char| letter == ',' || letter.is_whitespace())
-        .filter(|word| !word.is_empty());
-    let id = |word: &str| match word.parse::<i32>() {
-        Ok(id @ 1..) => Ok(id.cast_unsigned()),
-        _ => Err(format!("'{word}' is not the id of a process or thread")),
-    };
-    let ids: Vec<_> = words.map(id).collect::<Result<_, _>>()?;
-    if ids.is_empty() { Err("the list is empty".to_owned()) } else { Ok(Ids(ids)) }
-}
-
-impl TargetFlags {
-    pub(super) fn pids(&self) -> Vec<u32> {
-        self.pid.iter().flat_map(|ids| &ids.0).copied().collect()
-    }
-
-    pub(super) fn tids(&self) -> Vec<u32> {
-        self.tid.iter().flat_map(|ids| &ids.0).copied().collect()
-    }
 }
 
 impl TimeFlags {

@@ -6,44 +6,36 @@
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::ArgMatches;
-use pmu_counters::{
-    Aggregation, Control, Delay, Environment, Selection, Setup, Target, Timing, Trial,
-};
-use pmu_plan::{Plan, Planner, Request, Scope};
-use pmu_report::Subject;
+use pmu_counters::{Control, Delay, Environment, Timing, Trial};
+use pmu_plan::{Metric, Placement, Plan, Planner, Request, Scope, TreeRequest};
 
 use super::Flags;
-use crate::flags::EventFlags;
+use crate::flags::{Aim, EventFlags, Job};
 use crate::sys::duplicate_inherited;
 
-pub(super) struct Job {
-    pub(super) plan: Plan,
-    pub(super) setup: Setup,
-    pub(super) subject: Subject,
-}
-
 impl Flags {
-    pub(super) fn is_attached(&self) -> bool {
-        !self.target.pids().is_empty() || !self.target.tids().is_empty()
+    pub(super) fn aim(&self) -> Aim<'_> {
+        Aim {
+            command: &self.command,
+            target: &self.target,
+            places: &self.places,
+            is_machine_wide: self.presets.smi_cost,
+        }
+    }
+
+    /// Whether there is a layout that can show a top-down tree.
+    fn draws_trees(&self) -> bool {
+        let output = &self.output;
+        let prints_whole_text = output.field_separator.is_none()
+            && !output.json_output
+            && (self.timing().interval.is_none() || output.summary);
+        output.html.is_some() || prints_whole_text && !output.dry_run
     }
 
     pub(super) fn is_metric_only(&self) -> bool {
         self.output.metric_only || self.presets.topdown || self.presets.smi_cost
-    }
-
-    fn selection(&self) -> Result<Selection> {
-        let mut selection = Selection::default();
-        selection.processes = self.target.pids();
-        selection.threads = self.target.tids();
-        selection.cpus = self.places.cpus()?;
-        let is_implied = self.places.cpu.is_some() || self.presets.smi_cost;
-        selection.whole_machine = self.target.all_cpus || selection.cpus.is_none() && is_implied;
-        selection.by_thread =
-            self.target.per_thread && self.places.aggregation() != Aggregation::Cpu;
-        selection.has_command = !self.command.words.is_empty();
-        Ok(selection)
     }
 
     fn request(&self, matches: &ArgMatches) -> Result<Request> {
@@ -54,7 +46,7 @@ impl Flags {
             presets.iter().filter(|(is_on, _)| *is_on).map(|(_, group)| (*group).to_owned()),
         );
         request.detail = self.presets.detailed;
-        request.scope = self.selection()?.scope();
+        request.scope = self.aim().selection()?.scope();
         request.merge = self.places.merge();
         // These layouts have no way to show a verdict.
         let has_no_verdict = self.output.field_separator.is_some()
@@ -62,6 +54,9 @@ impl Flags {
         request.metric_options.thresholds &= !has_no_verdict && !self.presets.topdown;
         request.batch_software = request.scope != Scope::Tasks;
         request.no_multiplex = self.time.no_multiplex;
+        if self.draws_trees() {
+            request.add_tree_of_metrics();
+        }
         Ok(request)
     }
 
@@ -70,68 +65,28 @@ impl Flags {
             return Ok(Plan::default());
         }
         if !self.presets.topdown {
-            return Ok(planner.plan(request)?);
+            let plan = planner.plan(request)?;
+            // A page draws the top level of the default view as a tree too.
+            let has_top_level = |metric: &Metric| matches!(&metric.placement, Placement::Under(heading) if heading == "TopdownL1");
+            if self.output.html.is_none() || !plan.metrics().iter().any(has_top_level) {
+                return Ok(plan);
+            }
+            let mut request = request.clone();
+            request.tree = Some(TreeRequest::new(1..=1));
+            return Ok(planner.plan(&request)?);
         }
         let level = Some(self.presets.td_level.unwrap_or(1)).filter(|&level| level > 0);
-        Ok(planner.plan_topdown_level(request, level)?)
+        Ok(planner.plan_topdown_level(request, level, self.draws_trees())?)
     }
 
     pub(super) fn job(&self, environment: &Environment, matches: &ArgMatches) -> Result<Job> {
         let (bundles, request) = (self.events.user_bundles()?, self.request(matches)?);
         let planner = environment.planner().with_bundles(&bundles);
         let planner = if self.output.dry_run { planner } else { planner.with_probe(&Trial) };
-        let mut plan = self.plan(&planner, &request)?;
-        let target = self.selection()?.target(&environment.machine, &request, &plan);
-        let subject = self.subject(&target);
-
-        let on_cpus = matches!(target, Target::Cpus(_));
-        let aggregation = match self.places.aggregation() {
-            Aggregation::Cpu if self.target.percore_show_thread => Aggregation::CpuShowingCore,
-            Aggregation::Cpu => Aggregation::Cpu,
-            _ if self.target.per_thread => Aggregation::Thread,
-            other => other,
-        };
-        let by_cpu = !matches!(aggregation, Aggregation::Global | Aggregation::Thread);
-        ensure!(on_cpus || !by_cpu, "-A and --per-core to --per-node need -a or -C");
-        ensure!(
-            on_cpus || self.target.cgroup.is_empty() && self.places.for_each_cgroup.is_none(),
-            "-G and --for-each-cgroup need -a or -C"
-        );
-        ensure!(
-            aggregation != Aggregation::Thread
-                || self.is_attached()
-                || target == Target::AllThreads,
-            "--per-thread needs -p, -t or -a"
-        );
-        if let Some(list) = &self.places.for_each_cgroup {
-            let cgroups = environment.machine.cgroups()?.select(list)?;
-            ensure!(!cgroups.is_empty(), "no cgroup matches '{list}'");
-            plan = plan.for_each_cgroup(&cgroups)?;
-        }
-        let mut setup = Setup::new(target);
-        setup.aggregation = aggregation;
-        setup.inherit = !self.target.no_inherit;
-        setup.scale = !self.output.no_scale;
-        setup.affinity = !self.target.no_affinity;
-        Ok(Job { plan, setup, subject })
-    }
-
-    pub(super) fn command_line(&self) -> Option<String> {
-        let words: Vec<_> = self.command.words.iter().map(|word| word.to_string_lossy()).collect();
-        (!words.is_empty()).then(|| words.join(" "))
-    }
-
-    fn subject(&self, target: &Target) -> Subject {
-        let list = |ids: &[u32]| ids.iter().map(u32::to_string).collect::<Vec<_>>().join(",");
-        match target {
-            Target::Processes(pids) => Subject::Processes(list(pids)),
-            Target::Threads(_) => Subject::Threads(list(&self.target.tids())),
-            Target::SessionCommand => Subject::Command(self.command_line().unwrap_or_default()),
-            Target::Cpus(Some(_)) if !self.target.all_cpus => {
-                Subject::Cpus(self.places.cpu.clone().unwrap_or_default())
-            }
-            _ => Subject::Machine,
-        }
+        let plan = self.plan(&planner, &request)?;
+        let mut job = self.aim().job(&environment.machine, &request, plan)?;
+        job.setup.scale = !self.output.no_scale;
+        Ok(job)
     }
 
     pub(super) fn timing(&self) -> Timing {

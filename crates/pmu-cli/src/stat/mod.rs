@@ -12,16 +12,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use clap::ArgMatches;
-use pmu_counters::{
-    Command, Environment, FreezeOnSmi, Session, Signals, Target, raise_descriptor_limit,
-};
+use pmu_counters::{Environment, FreezeOnSmi, Session, Signals, Target, raise_descriptor_limit};
 use pmu_report::PlanView;
 use pmu_sysfs::CpuSet;
 
 pub(crate) use self::flags::Flags;
-use self::job::Job;
 use self::output::Output;
 use self::runs::Runs;
+use crate::flags::Job;
 use crate::subcommand::Subcommand;
 
 impl Subcommand for Flags {
@@ -44,7 +42,7 @@ impl Subcommand for Flags {
         let mut output = Output::new(&self, file, subject, &signals)?;
         setup.keep_incomplete = output.shows_caveats_with_values();
         raise_descriptor_limit();
-        if self.is_attached() && (self.target.all_cpus || self.places.cpu.is_some()) {
+        if self.aim().is_attached() && (self.target.all_cpus || self.places.cpu.is_some()) {
             output.warn("note: -p and -t take the place of -a and -C");
         }
         if let Target::Cpus(Some(listed)) = &setup.target {
@@ -67,10 +65,7 @@ impl Subcommand for Flags {
         let freeze_on_smi =
             self.presets.smi_cost.then(|| FreezeOnSmi::enable(&environment.machine)).transpose()?;
         let mut session = Session::new(&environment.machine, Arc::new(plan), setup);
-        session.command = (!self.command.words.is_empty())
-            .then(|| Command::new(&self.command.words))
-            .transpose()?
-            .map(Command::inherit_sigpipe);
+        session.command = self.aim().command()?;
         session.timing = self.timing();
         session.control = control;
         let status =

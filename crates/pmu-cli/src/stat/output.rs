@@ -10,10 +10,10 @@ use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
-use pmu_counters::{Outcome, Readings, Repeats, Signals};
+use pmu_counters::{Aggregation, Missing, Outcome, Readings, Repeats, Signals};
 use pmu_report::format::printable_lines;
 use pmu_report::html::StatPage;
-use pmu_report::{Layout, Notes, Printer, Style, Subject};
+use pmu_report::{Layout, Notes, Printer, Style, Subject, TreeView};
 
 use super::Flags;
 use crate::destination::Destination;
@@ -30,6 +30,8 @@ pub(super) struct Output<'s> {
     has_results: bool,
     is_quiet: bool,
     is_text: bool,
+    /// The results say in one line that the task never ran on a type of core.
+    folds_unused_cores: bool,
     shows_notes: bool,
     shows_times: bool,
 }
@@ -85,6 +87,15 @@ impl<'s> Output<'s> {
         style.hide_zero = own.hide_zero_events;
         style.clear = own.interval_clear;
         style.mark_summary = own.summary && !own.no_csv_summary;
+        let mut view = TreeView::default();
+        view.color = style.color;
+        view.target = flags.aim().words();
+        style.tree = Some(view.clone());
+        style.lead_with_bundles = !flags.events.bundle.is_empty();
+        let folds_unused_cores = is_text
+            && !style.metric_only
+            && flags.places.aggregation() == Aggregation::Global
+            && !flags.target.per_thread;
         // A program that parses stderr must find only CSV or JSON there.
         let shows_notes = !own.quiet
             && (is_text
@@ -93,10 +104,17 @@ impl<'s> Output<'s> {
         Ok(Self {
             signals,
             is_text,
+            folds_unused_cores,
             has_results: false,
             file,
-            page: html
-                .map(|file| (StatPage::new(subject.clone()).during(flags.command_line()), file)),
+            page: html.map(|file| {
+                (
+                    StatPage::new(subject.clone())
+                        .during(flags.aim().command_line())
+                        .with_view(view.clone()),
+                    file,
+                )
+            }),
             printer: Printer::new(style, subject),
             notes: Notes::default(),
             is_quiet: own.quiet,
@@ -170,6 +188,9 @@ impl<'s> Output<'s> {
 
     /// Prints the notes on what has been printed, and returns the page that is still to be written.
     pub(super) fn finish(mut self, has_printed: bool) -> Option<(StatPage, Destination)> {
+        if self.folds_unused_cores {
+            self.notes.forget(Missing::OtherCoreType);
+        }
         if has_printed && !self.notes.is_empty() {
             self.announce(self.notes.to_string().trim_end());
         }

@@ -12,6 +12,7 @@ use rustix::io::ioctl_fionread;
 
 use crate::{Error, SetupError};
 
+#[derive(Debug)]
 pub(super) enum Input {
     /// There is one run, or nothing to keep.
     Unchanged,

@@ -29,7 +29,7 @@ pub trait Hooks: Observer {
 }
 
 /// How the runs of [`Session::repeat`] have gone so far.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Progress {
     /// The first exit status that was not 0, as a shell reports it.
@@ -42,6 +42,9 @@ pub struct Progress {
     pub is_cut_short: bool,
     /// The signal that cut the runs short, if one did.
     pub interrupted: Option<i32>,
+    /// Further calls of [`Session::repeat`] will take this value too, and their runs need the same input.
+    pub is_continued: bool,
+    input: Option<Input>,
     statuses: Option<(u8, u8)>,
     cpu_times: Option<(Duration, Duration)>,
 }
@@ -101,14 +104,17 @@ impl Session<'_> {
         let passes = self.plan.passes().max(1) as u64;
         let runs = repetitions.map_or(u64::MAX, |repetitions| repetitions.saturating_mul(passes));
         let shares_input = self.command.as_ref().is_some_and(Command::inherits_input);
-        let mut input = Input::new(shares_input && runs > 1, passes > 1);
         for run in 0..runs {
-            if run > 0 {
+            if progress.input.is_some() {
                 progress.interrupt(cancel.and_then(Cancel::take).map(|interrupt| interrupt.signal));
-                if progress.is_cut_short {
-                    break;
+            }
+            match &mut progress.input {
+                _ if progress.is_cut_short => break,
+                Some(input) => input.rewind()?,
+                first => {
+                    let is_divided = passes > 1 || progress.is_continued;
+                    *first = Some(Input::new(shares_input && (runs > 1 || is_divided), is_divided));
                 }
-                input.rewind()?;
             }
             if run % passes == 0 {
                 progress.repetition += 1;

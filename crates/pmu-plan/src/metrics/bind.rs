@@ -17,7 +17,7 @@ use crate::error::{MAX_FORMULA_TERMS, check_size};
 use crate::plan::Series;
 use crate::resolve::Resolver;
 use crate::resolve::generic::Generic;
-use crate::{Attr, Error, Event, EventErrorKind, PmuInfo, Unavailable};
+use crate::{Attr, Error, Event, EventErrorKind, Node, PmuInfo, Unavailable};
 
 /// Far more than any machine has chips, or cores on a chip.
 const MAX_INSTANCES: u32 = 4096;
@@ -78,7 +78,7 @@ pub(super) struct BoundMetric<'s> {
     pub(super) def: MetricDef<'s>,
     pub(super) role: Role<'s>,
     pub(super) grouped: bool,
-    pub(super) in_tree: bool,
+    pub(super) node: Option<Arc<Node>>,
     pub(super) formula: BoundFormula,
     pub(super) threshold: Option<BoundFormula>,
     pub(super) core_type: Option<Arc<PmuInfo>>,
@@ -100,9 +100,15 @@ pub(super) struct Binder<'s, 'a> {
 
 impl<'s, 'a> Binder<'s, 'a> {
     pub(super) fn new(resolver: Resolver<'s, 'a>) -> Self {
-        let (pool, resolved, lacking, events, terms) = Default::default();
-        let resolver = Resolver { for_metric: true, ..resolver };
-        Self { resolver, depends_on_scope: false, pool, resolved, lacking, events, terms }
+        Self {
+            resolver: Resolver { for_metric: true, ..resolver },
+            depends_on_scope: false,
+            pool: SeriesPool::default(),
+            resolved: FxHashMap::default(),
+            lacking: FxHashMap::default(),
+            events: 0,
+            terms: 0,
+        }
     }
 
     pub(super) fn bind(
@@ -117,7 +123,7 @@ impl<'s, 'a> Binder<'s, 'a> {
             self.resolved.clear();
             let mut env = FormulaEnv::new(self.resolver, &set.namespace);
             let mut compiler = Compiler::new();
-            let in_tree = set.namespace.own.iter().any(|def| def.parent.is_some());
+
             for selected in &set.selected {
                 for index in 0..self.instances(selected.def.aggregation) {
                     let metric = self.bind_one(&mut compiler, &mut env, selected, index);
@@ -127,8 +133,16 @@ impl<'s, 'a> Binder<'s, 'a> {
                     // A metric that takes nothing from a core is the same for every core type.
                     let bundle =
                         metric.role.bundle().filter(|_| whole_machine.request.metrics.is_empty());
-                    if seen.insert((metric.name.clone(), bundle, metric.formula.inputs.clone())) {
-                        all.extend(self.by_instance(BoundMetric { in_tree, ..metric }));
+                    let is_for_tree = matches!(metric.role, Role::Tree(_));
+                    if seen.insert((
+                        metric.name.clone(),
+                        bundle,
+                        is_for_tree,
+                        metric.formula.inputs.clone(),
+                    )) {
+                        let node =
+                            set.nodes.iter().find(|node| node.name == selected.def.name).cloned();
+                        all.extend(self.by_instance(BoundMetric { node, ..metric }));
                     }
                     if is_last {
                         break;
@@ -200,7 +214,7 @@ impl<'s, 'a> Binder<'s, 'a> {
             def,
             role,
             grouped,
-            in_tree: false,
+            node: None,
             formula,
             threshold,
             core_type,

@@ -5,6 +5,7 @@
 //! [`Namespace`].
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use pmu_events::{Aggregation, Bundle, CatalogError, DEFAULT_CORE, Model, PmuTable};
 use pmu_expr::{Environment, Literal};
@@ -13,7 +14,7 @@ use pmu_format::Modifiers;
 use super::errata::corrected;
 use crate::resolve::Resolver;
 use crate::resolve::registry::KnownPmu;
-use crate::{Error, Formula, Metric, Placement, RowId};
+use crate::{Error, Formula, Metric, Node, Placement, RowId};
 
 /// A metric as it is written.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,7 +24,6 @@ pub(crate) struct MetricDef<'a> {
     pub(crate) threshold: Option<&'a str>,
     pub(crate) scale: Option<f64>,
     pub(crate) unit: &'a str,
-    pub(crate) parent: Option<&'a str>,
     pub(crate) aggregation: Option<Aggregation>,
 }
 
@@ -40,8 +40,7 @@ impl MetricDef<'_> {
             placement,
             core_type: None,
             bundle: None,
-            parent: self.parent.map(str::to_owned),
-            in_tree: false,
+            node: None,
         }
     }
 }
@@ -54,7 +53,6 @@ impl<'a> From<&pmu_events::Metric<'a>> for MetricDef<'a> {
             threshold: metric.threshold(),
             scale: metric.scale(),
             unit: metric.unit(),
-            parent: None,
             aggregation: metric.aggregation(),
         }
     }
@@ -73,11 +71,13 @@ pub(crate) enum Role<'a> {
     Bundle(&'a str),
     /// Part of the default view, under this heading or else beside a count. It is left out too.
     Default(Option<&'a str>),
+    /// A node of the top-down tree, or a figure from this bundle that explains it. It is left out too.
+    Tree(Option<&'a str>),
 }
 
 impl<'a> Role<'a> {
     pub(crate) fn is_optional(self) -> bool {
-        matches!(self, Self::Bundle(_) | Self::Default(_))
+        matches!(self, Self::Bundle(_) | Self::Default(_) | Self::Tree(_))
     }
 
     /// Whether the user wrote the formula.
@@ -87,7 +87,7 @@ impl<'a> Role<'a> {
 
     pub(crate) fn bundle(self) -> Option<&'a str> {
         match self {
-            Self::Bundle(name) | Self::UserBundle(name) => Some(name),
+            Self::Bundle(name) | Self::UserBundle(name) | Self::Tree(Some(name)) => Some(name),
             _ => None,
         }
     }
@@ -116,6 +116,8 @@ pub(crate) struct MetricSet<'s, 'a> {
     pub(crate) namespace: Namespace<'s, 'a>,
     pub(crate) core: Option<&'s KnownPmu<'a>>,
     pub(crate) selected: Vec<SelectedMetric<'s>>,
+    /// The nodes of the top-down tree that the selected metrics of the same names stand for.
+    pub(crate) nodes: Vec<Arc<Node>>,
 }
 
 /// The entries of a bundle that are for one core: of each name, the first that claims it.

@@ -46,6 +46,7 @@ pub(crate) fn add<'a>(
         }
     }
     selection.expressions(&request.expressions)?;
+    request.tree.iter().try_for_each(|wanted| selection.tree(wanted))?;
 
     let mut binder = Binder::new(resolver);
     let metrics = binder.bind(selection.sets)?;
@@ -57,7 +58,9 @@ pub(crate) fn add<'a>(
         }
     }
 
-    if metrics.is_empty() && !request.metrics.is_empty() {
+    if metrics.iter().all(|metric| matches!(metric.role, definition::Role::Tree(_)))
+        && !request.metrics.is_empty()
+    {
         return Err(bundle_error(user_bundles, resolver, &request.metrics.join(","), true));
     }
 

@@ -69,9 +69,14 @@ impl<'s, 'a> Scheduler<'s, 'a> {
         };
         let formulas: Vec<_> =
             (0..metrics.len()).map(|at| bind(at, &metrics[at].formula)).collect();
-        for &row in formulas.iter().flat_map(|formula| formula.inputs.iter().flatten()) {
+        let printed = metrics
+            .iter()
+            .zip(&formulas)
+            .filter(|(metric, _)| !matches!(metric.role, Role::Tree(_)));
+        for &row in printed.flat_map(|(_, formula)| formula.inputs.iter().flatten()) {
             *readers.entry(row).or_default() += 1;
         }
+        self.hide_rows_of_tree(plan, metrics, &rows);
 
         for (index, (metric, formula)) in metrics.iter().zip(formulas).enumerate() {
             let row = self.anchor(plan, metric, &formula, &readers);
@@ -83,6 +88,7 @@ impl<'s, 'a> Scheduler<'s, 'a> {
                     (Placement::IfCounted, Visibility::Always)
                 }
                 Role::Default(None) => (Placement::IfCounted, Visibility::IfSupported),
+                Role::Tree(_) => (Placement::InTree, plan[row].visibility),
                 _ => (Placement::Beside, Visibility::Always),
             };
             plan.rows[row.0].visibility = visibility;
@@ -91,11 +97,31 @@ impl<'s, 'a> Scheduler<'s, 'a> {
                 threshold: metric.threshold.as_ref().map(|threshold| bind(index, threshold)),
                 core_type: metric.core_type.clone(),
                 bundle: metric.role.bundle().map(str::to_owned),
-                in_tree: metric.in_tree && metric.role.bundle().is_some(),
+                node: metric.node.clone(),
                 ..metric.def.to_metric(formula, row, placement)
             });
         }
         Ok(())
+    }
+
+    /// Hides the rows that only the top-down tree reads.
+    fn hide_rows_of_tree(&self, plan: &mut Plan, metrics: &[BoundMetric<'s>], rows: &Rows) {
+        let (tree, printed): (Vec<_>, Vec<_>) =
+            metrics.iter().partition(|metric| matches!(metric.role, Role::Tree(_)));
+        if tree.is_empty() {
+            return;
+        }
+        let opens_thresholds = self.resolver.request.metric_options.thresholds;
+        let formulas = printed.iter().flat_map(|metric| {
+            metric.threshold.iter().filter(|_| opens_thresholds).chain([&metric.formula])
+        });
+        let needed: FxHashSet<_> = formulas.flat_map(BoundFormula::series).collect();
+        let copies = rows.own_group.iter().map(|(&(_, id), &row)| (id, row));
+        for (id, row) in copies.chain(rows.best.iter().map(|(&id, &(row, _))| (id, row))) {
+            if !needed.contains(&id) {
+                plan.rows[row.0].visibility = Visibility::Hidden;
+            }
+        }
     }
 
     /// The row to print a metric beside: the input that the fewest metrics share or, in the default
@@ -112,7 +138,10 @@ impl<'s, 'a> Scheduler<'s, 'a> {
             .filter_map(|(input, rows)| Some((input.kind != InputKind::Count, *rows.first()?)));
         let best = counts.min_by_key(|&(is_indirect, row)| {
             let event = plan.first_event(row);
-            let shared = if matches!(metric.role, Role::Default(_)) { 0 } else { readers[&row] };
+            let shared = match metric.role {
+                Role::Default(_) | Role::Tree(_) => 0,
+                _ => readers[&row],
+            };
             let is_foreign = metric.core_type.as_ref().is_some_and(|core| *core != event.pmu);
             (event.attr().is_none(), is_foreign, is_indirect, shared)
         });
@@ -194,8 +223,10 @@ impl<'s, 'a> Scheduler<'s, 'a> {
             rivals.iter().filter_map(|id| users.get(id)).flatten().copied().collect();
         let requests: Vec<_> = concerned.iter().map(|&index| request_of(&metrics[index])).collect();
         // Only a vendor's metric may be split to keep up with perf's time on the counters.
+        let roles = concerned.iter().map(|&index| metrics[index].role);
         let is_strict = request.no_multiplex
-            || concerned.iter().any(|&index| metrics[index].role != Role::Named);
+            || !roles.clone().any(|role| role == Role::Named)
+            || roles.clone().any(|role| !matches!(role, Role::Named | Role::Tree(_)));
         let pack =
             |capacity, demands: &[Demand]| grouping::pack(capacity, demands, &requests, is_strict);
         let trial = Trial::new(self.resolver, &events[0].pmu);

@@ -8,10 +8,11 @@ use pmu_events::{Bundle, Catalog, Constraint, Metric, PmuTable};
 use pmu_format::Modifiers;
 
 use super::definition::{MetricDef, MetricSet, Namespace, Role, SelectedMetric, entries_for};
+use super::topdown::{self, Outline};
 use crate::resolve::Resolver;
 use crate::resolve::registry::KnownPmu;
 use crate::resolve::suggest::nearest;
-use crate::{Error, UserBundles};
+use crate::{Error, TreeRequest, UserBundles};
 
 /// The metrics chosen so far, by the namespace and core type that each is compiled for.
 pub(super) struct Selection<'s, 'a> {
@@ -82,7 +83,7 @@ impl<'s, 'a> Selection<'s, 'a> {
     fn add_table(&mut self, table: PmuTable<'a>, core: Option<&'s KnownPmu<'a>>) {
         if table.metric_count() > 0 {
             let namespace = Namespace { own: Vec::new(), tables: vec![table] };
-            self.sets.push(MetricSet { namespace, core, selected: Vec::new() });
+            self.sets.push(MetricSet { namespace, core, selected: Vec::new(), nodes: Vec::new() });
         }
     }
 
@@ -157,10 +158,7 @@ impl<'s, 'a> Selection<'s, 'a> {
             let entries = entries_for(bundle, core.name(), || {
                 registry.model(Catalog::builtin(), Some(core))
             })?;
-            let def = |entry: &pmu_events::BundleMetric<'a>| MetricDef {
-                parent: entry.parent(),
-                ..MetricDef::from(&**entry)
-            };
+            let def = |entry: &pmu_events::BundleMetric<'a>| MetricDef::from(&**entry);
             let shown =
                 entries.iter().filter(|entry| entry.groups().next().is_some() && keep(entry));
             let selected: Vec<_> = shown
@@ -169,7 +167,9 @@ impl<'s, 'a> Selection<'s, 'a> {
             any |= !selected.is_empty();
             let namespace =
                 Namespace { own: entries.iter().map(def).collect(), tables: Vec::new() };
-            self.sets.push(MetricSet { namespace, core: Some(core), selected });
+            let is_tree = any && role == Role::Bundle(topdown::BUNDLE);
+            let nodes = if is_tree { Outline::new(registry, core)?.nodes() } else { Vec::new() };
+            self.sets.push(MetricSet { namespace, core: Some(core), selected, nodes });
         }
         Ok(any)
     }
@@ -266,7 +266,26 @@ impl<'s, 'a> Selection<'s, 'a> {
                 own: own.clone(),
                 tables: self.resolver.registry.tables(core)?.to_vec(),
             };
-            self.sets.push(MetricSet { namespace, core: Some(core), selected: selected.collect() });
+            self.sets.push(MetricSet {
+                namespace,
+                core: Some(core),
+                selected: selected.collect(),
+                nodes: Vec::new(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Selects a part of the top-down tree of each core type.
+    pub(super) fn tree(&mut self, wanted: &TreeRequest) -> Result<(), Error> {
+        let cores = self.cores()?;
+        for &core in &cores {
+            self.sets.extend(Outline::new(self.resolver.registry, core)?.select(core, wanted));
+        }
+        for (name, columns) in topdown::FIGURES.into_iter().filter(|_| wanted.figures) {
+            let Some(bundle) = builtin_bundle(name)? else { continue };
+            let keep = |metric: &Metric<'_>| columns.is_empty() || columns.contains(&metric.name());
+            self.select_entries(bundle, &cores, (Role::Tree(Some(name)), wanted.modifiers), keep)?;
         }
         Ok(())
     }

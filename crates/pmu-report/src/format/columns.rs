@@ -47,3 +47,20 @@ pub(crate) fn left(out: &mut String, text: &str, width: usize) {
 pub(crate) fn spaces(out: &mut String, count: usize) {
     out.extend(std::iter::repeat_n(' ', count));
 }
+
+/// Appends a line of `start` and then `text`, folded between words, with further lines under the first word.
+pub(crate) fn fold(out: &mut String, start: &str, text: &str, width: usize) {
+    out.push_str(start);
+    let indent = start.chars().count();
+    let mut column = indent;
+    for word in text.split(' ') {
+        if column > indent && column + 1 + word.len() > width {
+            out.push('\n');
+            spaces(out, indent);
+            column = indent;
+        }
+        out.extend([" ", word]);
+        column += 1 + word.len();
+    }
+    out.push('\n');
+}

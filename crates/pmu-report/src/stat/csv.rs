@@ -102,7 +102,7 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>, separator: &str) {
             Line::Count(count, metric) => (count, metric, ""),
             Line::Metric(count, metric) => (count, Some(metric), ""),
             Line::Heading(count, heading) => (count, None, heading),
-            Line::Total(..) => return,
+            _ => return,
         };
         fields.prefix(sheet, count);
         if matches!(line, Line::Count(..)) {

@@ -106,7 +106,7 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>) {
             object.raw("metricgroup", heading);
             object.close();
         }
-        Line::Total(..) => {}
+        Line::Total(..) | Line::Column(..) | Line::Unused(_) => {}
     });
 }
 

@@ -8,11 +8,10 @@ mod heading;
 mod json;
 mod table;
 mod text;
-mod tree;
 
 use std::time::Duration;
 
-use pmu_readings::{Readings, Repeats};
+use pmu_readings::{Readings, Repeats, Tree};
 
 use self::table::Table;
 pub(crate) use self::table::is_shown;
@@ -52,12 +51,17 @@ pub struct Style {
     pub clear: bool,
     /// In CSV, start the lines of a whole run with the word `summary`, where intervals have their time.
     pub mark_summary: bool,
+    /// In the text layout, start with the columns of bundles, in their own order.
+    pub lead_with_bundles: bool,
+    /// How the text layout draws top-down trees beneath a whole run, if it does.
+    pub tree: Option<crate::TreeView>,
 }
 
 impl Style {
     /// A layout with nothing else changed.
     pub fn new(layout: Layout) -> Self {
-        Self { layout, ..Self::default() }
+        let tree = crate::TreeView { all: true, ..Default::default() };
+        Self { layout, tree: Some(tree), ..Self::default() }
     }
 }
 
@@ -153,7 +157,10 @@ impl Printer {
         let before = self.out.len();
         self.body(readings, if is_summary { Stamp::Summary } else { Stamp::None }, !is_summary);
         if is_text {
-            tree::draw(&mut self.out, readings, &self.style);
+            if let Some(view) = &self.style.tree {
+                let trees = Tree::overall(readings);
+                self.out.extend([view.trees(&trees), view.advice_text(&trees)]);
+            }
             if self.out.len() > before {
                 self.out.push('\n');
             }

@@ -46,6 +46,10 @@ pub(super) enum Line<'a> {
     Heading(&'a Count, &'a str),
     /// The sum of a task's counts on all core types. Only the text layout has it.
     Total(&'a Count, &'a str, Result<f64, Missing>),
+    /// A column of a bundle, ahead of the counts. Only the text layout has it.
+    Column(&'a Count, &'a MetricValue),
+    /// All counts of a core type on which the task never ran. Only the text layout has it.
+    Unused(&'a Count),
 }
 
 /// The lines of one place or of all, as positions in the readings' counts and metrics.
@@ -53,6 +57,7 @@ pub(super) enum Line<'a> {
 struct Section {
     counts: Vec<usize>,
     headed: Vec<usize>,
+    leading: Vec<usize>,
 }
 
 /// One line of the metric-only view: a position in the counts that has its place, and its metrics by column.
@@ -70,6 +75,9 @@ pub(super) struct Table {
     /// By the last of the rows that one event has on a hybrid CPU: its label, and all of them.
     totals: FxHashMap<RowId, (String, Vec<RowId>)>,
     hide_zero: bool,
+    folds_unused_cores: bool,
+    /// By metric: its unit and its name, if it is printed ahead of the counts.
+    pub(super) leading: Vec<Option<(String, String)>>,
     pub(super) rows: Vec<RowLabels>,
     pub(super) places: Vec<String>,
     /// By metric: its unit and name, and its heading.
@@ -119,8 +127,24 @@ impl Table {
         };
         let is_task =
             matches!(subject, Subject::Command(_) | Subject::Processes(_) | Subject::Threads(_));
+        let is_text = style.layout == Layout::Text;
+        let lead = |metric: &Metric| {
+            let is_column = is_text
+                && style.lead_with_bundles
+                && metric.bundle.is_some()
+                && metric.placement == Placement::Beside;
+            let core = metric
+                .core_type
+                .as_ref()
+                .map(|core| format!(" on {}", core.name))
+                .unwrap_or_default();
+            is_column.then(|| (escaped(&metric.unit), escaped(&format!("{}{core}", metric.name))))
+        };
+        let leading: Vec<_> = plan.metrics().iter().map(lead).collect();
         let mut table = Self {
-            sections: sections(readings),
+            sections: sections(readings, &leading),
+            leading,
+            folds_unused_cores: is_text && readings.aggregation() == Aggregation::Global,
             beside: vec![0..0; readings.counts().len()],
             totals: if is_task && style.layout == Layout::Text {
                 totals(readings)
@@ -164,7 +188,9 @@ impl Table {
         values.sort_by_key(|(_, value)| value.metric);
         for (position, value) in values {
             let (metric, event) = (&plan[value.metric], plan.first_event(plan[value.metric].row));
-            if metric.placement != Placement::Beside && is_beyond_the_hardware(value.value) {
+            if metric.placement == Placement::InTree
+                || metric.placement != Placement::Beside && is_beyond_the_hardware(value.value)
+            {
                 continue;
             }
             let column = *columns.entry((&metric.name, &event.pmu.name)).or_insert_with(|| {
@@ -193,7 +219,7 @@ impl Table {
 }
 
 /// Places that hold several CPUs are printed one after the other. Otherwise each event is.
-fn sections(readings: &Readings) -> Vec<Section> {
+fn sections(readings: &Readings, leading: &[Option<(String, String)>]) -> Vec<Section> {
     let by_place = readings.aggregation().is_topological();
     let mut sections: Vec<_> = (0..if by_place { readings.places().len() } else { 1 })
         .map(|_| Section::default())
@@ -201,6 +227,13 @@ fn sections(readings: &Readings) -> Vec<Section> {
     let (plan, counts, metrics) = (readings.plan(), readings.counts(), readings.metrics());
     let section_of = |count: usize| if by_place { counts[count].place } else { 0 };
     (0..counts.len()).for_each(|count| sections[section_of(count)].counts.push(count));
+    let mut columns: Vec<_> = (0..metrics.len())
+        .filter(|&position| leading[metrics[position].metric.0].is_some())
+        .collect();
+    columns.sort_by_key(|&position| metrics[position].metric);
+    columns
+        .into_iter()
+        .for_each(|position| sections[section_of(metrics[position].count)].leading.push(position));
     let heading_of = |position: usize| match &plan[metrics[position].metric] {
         Metric { placement: Placement::Under(heading), core_type, row, .. } => Some((
             plan.first_event(*row).cgroup.as_ref(),
@@ -249,31 +282,58 @@ impl Sheet<'_> {
         let (plan, counts, metrics) =
             (self.readings.plan(), self.readings.counts(), self.readings.metrics());
         let is_beside = |value: &&MetricValue| match plan[value.metric].placement {
-            Placement::Beside => true,
+            Placement::Beside => self.table.leading[value.metric.0].is_none(),
             Placement::IfCounted => value.value.is_ok(),
-            Placement::Under(_) => false,
+            _ => false,
+        };
+        let is_folded = |value: Result<f64, Missing>| {
+            self.table.folds_unused_cores && value == Err(Missing::OtherCoreType)
         };
         for section in &self.table.sections {
+            let columns = section.leading.iter().map(|&position| &metrics[position]);
+            columns
+                .filter(|value| !is_folded(value.value))
+                .for_each(|value| each(Line::Column(&counts[value.count], value)));
             for &position in &section.counts {
                 let count = &counts[position];
                 let is_zero = matches!(count.value, Ok(0.0) | Err(Missing::Idle));
-                if is_shown(plan, count) && !(self.table.hide_zero && is_zero) {
+                if is_shown(plan, count)
+                    && !is_folded(count.value)
+                    && !(self.table.hide_zero && is_zero)
+                {
                     let mut beside =
                         metrics[self.table.beside[position].clone()].iter().filter(is_beside);
                     each(Line::Count(count, beside.next()));
                     beside.for_each(|value| each(Line::Metric(count, value)));
-                    if let Some((label, rows)) = self.table.totals.get(&count.row) {
+                    let has_parts = |(_, rows): &&(String, Vec<RowId>)| {
+                        let parts =
+                            rows.iter().flat_map(|&row| &counts[self.readings.positions(row)]);
+                        parts.filter(|part| !is_folded(part.value)).count() > 1
+                    };
+                    if let Some((label, rows)) = self.table.totals.get(&count.row).filter(has_parts)
+                    {
                         each(Line::Total(count, label, self.total(rows, count.place)));
                     }
                 }
             }
+            for core in plan.core_types() {
+                let is_unused = |count: &&Count| {
+                    is_folded(count.value)
+                        && is_shown(plan, count)
+                        && plan.first_event(count.row).pmu == *core
+                };
+                section
+                    .counts
+                    .iter()
+                    .map(|&position| &counts[position])
+                    .find(is_unused)
+                    .into_iter()
+                    .for_each(|count| each(Line::Unused(count)));
+            }
             let mut current = None;
-            for value in section
-                .headed
-                .iter()
-                .map(|&position| &metrics[position])
-                .filter(|value| !value.value.is_err_and(Missing::is_unsupported))
-            {
+            for value in section.headed.iter().map(|&position| &metrics[position]).filter(|value| {
+                !value.value.is_err_and(Missing::is_unsupported) && !is_folded(value.value)
+            }) {
                 let (count, heading) =
                     (&counts[value.count], &self.table.metrics[value.metric.0].1);
                 let key = Some((count.place, &self.table.rows[count.row.0].cgroup, heading));

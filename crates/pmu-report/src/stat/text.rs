@@ -25,7 +25,7 @@ fn value(out: &mut String, style: &Style, value: Result<f64, Missing>, decimals:
 }
 
 /// A metric's value, right-aligned and in the colour of its verdict. Returns the width that it took.
-pub(super) fn metric_value(
+fn metric_value(
     out: &mut String,
     style: &Style,
     metric: &MetricValue,
@@ -101,8 +101,17 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>) {
         right(out, unit_width + 1, |out| out.push_str("unit"));
         out.push_str(" events\n");
     }
-    let mut heading = "";
+    let (mut heading, mut follows_columns) = ("", false);
+    let column_unit_width =
+        table.leading.iter().flatten().map(|(unit, _)| unit.len()).fold(unit_width, usize::max);
     sheet.for_each_line(|line| {
+        let is_column = matches!(line, Line::Column(..));
+        if std::mem::replace(&mut follows_columns, is_column)
+            && !is_column
+            && sheet.stamp == Stamp::None
+        {
+            out.push('\n');
+        }
         let (count, amount, name, metric) = match line {
             Line::Count(count, metric) => (
                 count,
@@ -115,6 +124,16 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>) {
                 (count, None, std::mem::take(&mut heading), Some(metric))
             }
             Line::Heading(_, text) => return heading = text,
+            Line::Column(count, metric) => {
+                return column(out, sheet, count, metric, column_unit_width);
+            }
+            Line::Unused(count) => {
+                prefix(out, sheet, count);
+                right(out, COUNT + 1, |out| out.extend([Missing::OtherCoreType.marker(), " "]));
+                spaces(out, unit_width + 1);
+                let core = &sheet.readings.plan().first_event(count.row).pmu.name;
+                return out.extend([core, ": the task never ran on this type of core\n"]);
+            }
         };
         let labels = &table.rows[count.row.0];
         prefix(out, sheet, count);
@@ -159,6 +178,28 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>) {
         }
         out.push('\n');
     });
+}
+
+/// A bundle's column, laid out like a count.
+fn column(
+    out: &mut String,
+    sheet: &Sheet<'_>,
+    count: &Count,
+    metric: &MetricValue,
+    unit_width: usize,
+) {
+    let Some((unit, name)) = &sheet.table.leading[metric.metric.0] else { return };
+    prefix(out, sheet, count);
+    metric_value(out, sheet.style, metric, sheet.decimals(metric), COUNT);
+    out.push(' ');
+    left(out, unit, unit_width + 1);
+    left(out, name, NAME);
+    if sheet.table.has_cgroups {
+        out.extend([" ", &sheet.table.rows[count.row.0].cgroup]);
+    }
+    let running = sheet.readings.metric_percent_running(metric);
+    remarks(out, sheet.style, None, (metric.value.is_ok() && running < 100.0).then_some(running));
+    out.push('\n');
 }
 
 /// The noise and the running percentage, where they say something.

@@ -7,17 +7,18 @@ mod series;
 mod tables;
 mod timeline;
 mod totals;
+mod tree;
 
 use std::time::Duration;
 
-use pmu_readings::{Readings, Repeats};
+use pmu_readings::{Readings, Repeats, Tree};
 use pmu_sysfs::Identity;
 
 use self::history::History;
 use self::series::Series;
 use super::Page;
 use crate::format::four_digits;
-use crate::{Notes, Subject};
+use crate::{Notes, Subject, TreeView};
 
 /// Gathers the readings of one set of counters, in bounded memory, and turns them into a page.
 #[derive(Debug)]
@@ -29,19 +30,43 @@ pub struct StatPage {
     runs: u64,
     is_mean: bool,
     notes: Notes,
+    view: TreeView,
+    /// The trees of `topdown`, which take the place of the tables.
+    trees: Option<Vec<Tree>>,
 }
 
 impl StatPage {
     /// A page that has seen nothing yet.
     pub fn new(subject: Subject) -> Self {
         let notes = Notes::default();
-        Self { subject, command: None, history: None, whole: None, runs: 0, is_mean: false, notes }
+        Self {
+            subject,
+            command: None,
+            history: None,
+            whole: None,
+            runs: 0,
+            is_mean: false,
+            notes,
+            view: TreeView { all: true, ..TreeView::default() },
+            trees: None,
+        }
     }
 
     /// Names the command that set the length of the run, if the subject is something else.
     #[must_use]
     pub fn during(self, command: Option<String>) -> Self {
         Self { command: command.filter(|_| !matches!(self.subject, Subject::Command(_))), ..self }
+    }
+
+    /// Says how top-down trees are shown.
+    #[must_use]
+    pub fn with_view(self, view: TreeView) -> Self {
+        Self { view, ..self }
+    }
+
+    /// Makes this the page of `topdown`, with these trees in the place of the tables.
+    pub fn trees(&mut self, trees: Vec<Tree>) {
+        self.trees = Some(trees);
     }
 
     /// Takes an interval, which ended `time` after counting started.
@@ -69,7 +94,7 @@ impl StatPage {
     /// The document.
     pub fn to_html(&self, machine: &Identity) -> String {
         let mut page = Page::new(
-            "stat",
+            if self.trees.is_some() { "topdown" } else { "stat" },
             &match &self.subject {
                 Subject::Command(line) => line.clone(),
                 Subject::Processes(ids) => format!("process {ids}"),
@@ -79,8 +104,13 @@ impl StatPage {
             },
         );
         page.facts(&self.facts(machine));
-        let whole = self.whole.as_ref().map(|readings| (readings, Series::all(readings)));
-        whole.iter().for_each(|(readings, series)| tables::trees(&mut page, readings, series));
+        let trees = self.trees.clone().or_else(|| self.whole.as_ref().map(Tree::overall));
+        tree::draw(&mut page, &self.view, &trees.unwrap_or_default());
+        let whole = self
+            .whole
+            .as_ref()
+            .filter(|_| self.trees.is_none())
+            .map(|readings| (readings, Series::all(readings)));
         self.history.iter().for_each(|history| charts::stacks(&mut page, history));
         if let Some(history) = &self.history {
             charts::lines(&mut page, history, self.whole.as_ref());

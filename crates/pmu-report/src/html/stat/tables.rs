@@ -1,18 +1,16 @@
-//! The whole run: the top-down tree, the totals, and each place's values.
+//! The whole run: the totals, and each place's values.
 
-use pmu_plan::Metric;
+use pmu_plan::{Metric, Placement};
 use pmu_readings::{Readings, Verdict};
 
 use super::left_out;
-use super::series::{Kind, LEVEL_ONE, Point, Series};
+use super::series::{Kind, Point, Series};
 use crate::format::{Numerals, compact};
-use crate::html::{Cell, Page, Scale, Svg};
+use crate::html::{Cell, Page};
 
 const MOST_ROWS: usize = 2000;
-const MOST_TREES: usize = 16;
 const MOST_COLUMNS: usize = 32;
 const MOST_PLACES: usize = 512;
-const BAR: f64 = 520.0;
 
 fn value_cell(point: &Point, spell: impl Fn(f64) -> String) -> Cell {
     match point.value {
@@ -62,79 +60,11 @@ fn in_full(value: f64) -> String {
     text
 }
 
-fn metric_of<'a>(readings: &'a Readings, series: &Series) -> Option<&'a Metric> {
-    if let Kind::Metric(id) = series.kind { Some(&readings.plan()[id]) } else { None }
-}
-
-/// The nodes of each tree that has a value, which are those of one type of core and one cgroup.
-fn forest<'a>(readings: &Readings, all: &'a [Series]) -> Vec<Vec<&'a Series>> {
-    let is_node = |series: &&Series| {
-        series.level_one().is_some()
-            || metric_of(readings, series).is_some_and(|metric| metric.in_tree)
-    };
-    let mut nodes: Vec<_> = all.iter().filter(is_node).collect();
-    nodes.sort_by_key(|node| (&node.owner, node.level_one().unwrap_or(usize::MAX)));
-    let trees = nodes.chunk_by(|a, b| a.owner == b.owner);
-    let has_value =
-        |nodes: &&[&Series]| nodes.iter().any(|node| node.overall(readings).value.is_ok());
-    // The nodes of any further trees are listed with the other metrics.
-    trees.filter(has_value).take(MOST_TREES).map(<[_]>::to_vec).collect()
-}
-
-pub(super) fn trees(page: &mut Page, readings: &Readings, all: &[Series]) {
-    for nodes in forest(readings, all) {
-        page.section(
-            &format!("Where the pipeline's slots went{}", nodes[0].owner),
-            &pooling(&nodes),
-        );
-        let mut tree = Tree { readings, nodes: &nodes, rows: Vec::new() };
-        tree.level(None, 0, 0.0, Svg::COLORS[0]);
-        let headings =
-            [Cell::text("category"), Cell::number("share"), Cell::text(""), Cell::text("")];
-        page.table(&headings, tree.rows);
-    }
-}
-
-struct Tree<'a> {
-    readings: &'a Readings,
-    nodes: &'a [&'a Series],
-    rows: Vec<Vec<Cell>>,
-}
-
-impl Tree<'_> {
-    /// Adds the children of `parent`. Their bars follow each other from where the parent's starts.
-    fn level(&mut self, parent: Option<&str>, depth: usize, mut start: f64, color: &'static str) {
-        let (readings, nodes) = (self.readings, self.nodes);
-        let parent_of = |node| {
-            let name = metric_of(readings, node)?.parent.as_deref()?;
-            nodes.iter().any(|other| other.name == name).then_some(name)
-        };
-        let x = Scale::new([0.0, 100.0], [0.0, BAR]);
-        for node in nodes.iter().filter(|node| parent_of(node) == parent) {
-            let point = node.overall(readings);
-            let color = node.level_one().map_or(color, |index| LEVEL_ONE[index].1);
-            let share = point.value.unwrap_or_default().clamp(0.0, 100.0);
-            // Multiplexed shares can add up to more than the whole, and each bar must keep its length.
-            start = start.min(100.0 - share);
-            let mut bar = Svg::new(BAR, 16.0, &format!("share of {}", node.name));
-            let rows = if depth == 0 { [1.0, 15.0] } else { [5.0, 11.0] };
-            bar.boxes("track", [([0.0, BAR], [7.5, 8.5])]);
-            bar.boxes(&format!("solid {color}"), [([x.at(start), x.at(start + share)], rows)]);
-            self.rows.push(vec![
-                Cell::code(&format!("{}{}", "   ".repeat(depth), node.name)),
-                value_cell(&point, |share| format!("{share:.1}%")),
-                Cell::plot(bar),
-                remark(&point),
-            ]);
-            self.level(Some(&node.name), depth + 1, start, color);
-            start += share;
-        }
-    }
-}
-
 pub(super) fn totals(page: &mut Page, readings: &Readings, all: &[Series]) {
-    let drawn = forest(readings, all).concat();
-    let listed = all.iter().filter(|series| !drawn.iter().any(|node| std::ptr::eq(*node, *series)));
+    let is_drawn = |metric: &Metric| metric.node.is_some() || metric.placement == Placement::InTree;
+    let listed = all.iter().filter(
+        |series| !matches!(series.kind, Kind::Metric(id) if is_drawn(&readings.plan()[id])),
+    );
     let (metrics, events): (Vec<_>, Vec<_>) =
         listed.partition(|series| matches!(series.kind, Kind::Metric(_)));
     let spellings: [fn(f64) -> String; 2] = [compact, in_full];
