@@ -1,9 +1,11 @@
 //! An empty region over four software events, beside perf-event2 and the two reads that it needs.
 #![allow(missing_docs)]
 
+use std::os::fd::{AsRawFd, BorrowedFd};
+
 use criterion::{Criterion, criterion_group, criterion_main};
 use perf_event::events::Software;
-use perf_event::{Builder, Group};
+use perf_event::{Builder, Group, ReadFormat};
 use pmu_counters::{Meter, Regions};
 
 const EVENTS: &str = "task-clock,page-faults,context-switches,cpu-migrations";
@@ -42,6 +44,23 @@ fn empty_region(c: &mut Criterion) {
     group.enable().unwrap();
     c.bench_function("perf-event2 two reads", |b| {
         b.iter(|| [group.read().unwrap(), group.read().unwrap()])
+    });
+    drop(group);
+
+    let times = ReadFormat::GROUP | ReadFormat::TOTAL_TIME_ENABLED | ReadFormat::TOTAL_TIME_RUNNING;
+    let mut group =
+        Builder::new(THE_SAME[0]).read_format(times).include_kernel().build_group().unwrap();
+    let _members: Vec<_> = THE_SAME[1..]
+        .iter()
+        .map(|&event| group.add(Builder::new(event).include_kernel()).unwrap())
+        .collect();
+    group.enable().unwrap();
+    #[expect(unsafe_code)]
+    // SAFETY: the group outlives the borrow.
+    let fd = unsafe { BorrowedFd::borrow_raw(group.as_counter().as_raw_fd()) };
+    let mut buffer = [0; 128];
+    c.bench_function("two bare reads", |b| {
+        b.iter(|| [(); 2].map(|()| rustix::io::read(fd, &mut buffer).unwrap()))
     });
 }
 
