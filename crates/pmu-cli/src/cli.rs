@@ -111,11 +111,8 @@ pub(crate) fn run(arguments: Vec<OsString>) -> u8 {
     if cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
         return BROKEN_PIPE;
     }
+    let message = crate::catalog::with_import_command(format!("{error:#}"));
     // If stderr is gone too, the status is all that is left to say it with.
-    let _ = writeln!(
-        io::stderr(),
-        "pmu-cli: {}",
-        pmu_report::format::printable_lines(&format!("{error:#}"))
-    );
+    let _ = writeln!(io::stderr(), "pmu-cli: {}", pmu_report::format::printable_lines(&message));
     status
 }

@@ -12,6 +12,9 @@ use crate::{Catalog, Result};
 /// for its architectures. With fewer it is a selection, and what it lacks says nothing of its age.
 const WHOLE_TREE_SHARE: usize = 4;
 
+/// How the source of a catalog starts if it was made from perf's listing. The release follows.
+pub(crate) const PERF_SOURCE: &str = "perf version ";
+
 /// The age of one catalog beside another. In each field, `Less` means older.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Age {
@@ -42,7 +45,8 @@ impl Age {
         }
         // A majority decides, because a kernel now and then renumbers one table downwards.
         let versions = balance.cmp(&0);
-        let is_whole = shared > 0 && shared * WHOLE_TREE_SHARE >= others.len();
+        let is_whole =
+            !catalog.is_from_perf()? && shared > 0 && shared * WHOLE_TREE_SHARE >= others.len();
         let tree = if is_whole { versions.then(own.len().cmp(&others.len())) } else { Equal };
         let release = compare(release(catalog.info()?.source), release(other.info()?.source));
         Ok(Self { is_whole, tree, versions, release })
@@ -51,7 +55,15 @@ impl Age {
     /// The same, where `other` may be a selection itself and so is no measure of a whole tree.
     pub(crate) fn beside_any(catalog: Catalog<'_>, other: Catalog<'_>) -> Result<Self> {
         let age = Self::of(catalog, other)?;
-        let is_whole = Self::of(catalog, Catalog::builtin())?.is_whole;
+        let own = Self::of(catalog, Catalog::builtin())?;
+        if catalog.is_from_perf()? || other.is_from_perf()? {
+            // perf's listing has no versions, and a tree need not name its release. Which side of
+            // the built-in tables each is on can always be told.
+            let others = Self::of(other, Catalog::builtin())?;
+            let tree = others.is_older().cmp(&own.is_older());
+            return Ok(Self { is_whole: false, tree, ..age });
+        }
+        let is_whole = own.is_whole;
         Ok(if is_whole { age } else { Self { is_whole, tree: Equal, ..age } })
     }
 
@@ -83,13 +95,20 @@ fn compare<T: Ord>(one: Option<T>, other: Option<T>) -> Ordering {
     one.zip(other).map_or(Equal, |(one, other)| one.cmp(&other))
 }
 
-/// The major and minor number in a path such as `/usr/src/linux-source-6.1.tar.xz`.
+/// The major and minor number in a path such as `/usr/src/linux-source-6.1.tar.xz`, or in perf's
+/// version.
 fn release(source: &str) -> Option<(u32, u32)> {
-    source.rsplit('/').find_map(|name| {
-        let rest = name.strip_prefix("linux-")?;
-        let (major, rest) = rest.strip_prefix("source-").unwrap_or(rest).split_once('.')?;
+    let numbers = |text: &str| {
+        let (major, rest) = text.split_once('.')?;
         let minor = rest.split(|c: char| !c.is_ascii_digit()).next()?;
         Some((major.parse().ok()?, minor.parse().ok()?))
+    };
+    if let Some(version) = source.strip_prefix(PERF_SOURCE) {
+        return numbers(version);
+    }
+    source.rsplit('/').find_map(|name| {
+        let rest = name.strip_prefix("linux-")?;
+        numbers(rest.strip_prefix("source-").unwrap_or(rest))
     })
 }
 
@@ -97,5 +116,6 @@ fn release(source: &str) -> Option<(u32, u32)> {
 fn a_release_is_read_from_any_part_of_a_path() {
     assert_eq!(release("/usr/src/linux-source-6.1.tar.xz"), Some((6, 1)));
     assert_eq!(release("linux-5.4/linux-6.12-rc1/tools/perf"), Some((6, 12)));
+    assert_eq!(release("perf version 6.8 (/linux-5.4/perf)"), Some((6, 8)));
     assert_eq!(release("x86_64-linux-gnu/linux-next/tables-1.2"), None);
 }

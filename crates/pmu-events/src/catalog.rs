@@ -6,7 +6,7 @@
 use std::cmp::Ordering;
 use std::path::Path;
 
-use crate::age::{Age, Version};
+use crate::age::{Age, PERF_SOURCE, Version};
 use crate::cpuid::CpuId;
 use crate::layout::{
     EXTENSION_MAGIC, Extension, GroupRecord, Header, MapfileVersion, ModelRecord, NO_MODEL, Row,
@@ -163,6 +163,15 @@ impl<'a> Catalog<'a> {
     /// If a part of the catalog file that it reads is damaged.
     pub fn is_older_than(self, other: Catalog<'_>) -> Result<bool> {
         Ok(Age::beside_any(self, other)?.is_older())
+    }
+
+    /// Whether it was made from the listing of an installed perf, and so describes only one CPU.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
+    pub fn is_from_perf(self) -> Result<bool> {
+        Ok(self.info()?.source.starts_with(PERF_SOURCE))
     }
 
     /// This catalog's model of the same architecture and name as `model`, and its version.

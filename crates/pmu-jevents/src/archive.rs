@@ -7,12 +7,14 @@ use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufReader, Read};
 
+use bzip2::bufread::MultiBzDecoder;
 use flate2::bufread::MultiGzDecoder;
 use lzma_rust2::XzReader;
 use tar::EntryType;
 
 use crate::limits::{ARCHIVE_BYTES, DEPTH, MEMBERS, XZ_MEMORY_BYTES};
 use crate::source::{ByteBudget, MAPFILE, is_table_file};
+use crate::zstd::{ZstdReader, is_zstd};
 use crate::{Error, Limit, Progress};
 
 /// The room for a member's headers, which the tar reader holds in memory, and for final padding.
@@ -67,8 +69,12 @@ fn decompress<'a>(mut source: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> 
         Box::new(MultiGzDecoder::new(whole))
     } else if start.get(257..262) == Some(b"ustar") {
         Box::new(whole)
+    } else if start.starts_with(b"BZh") {
+        Box::new(MultiBzDecoder::new(whole))
+    } else if is_zstd(&start) {
+        Box::new(ZstdReader::new(whole))
     } else {
-        return Err(io::Error::other("not a tar archive (plain, gzip or xz)"));
+        return Err(io::Error::other("not a tar archive (plain, gzip, xz, bzip2 or zstd)"));
     })
 }
 

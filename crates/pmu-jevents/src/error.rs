@@ -38,6 +38,17 @@ pub enum Error {
     /// A file is broken or, in strict mode, an entry cannot be understood.
     #[error("{0}")]
     Invalid(Problem),
+    /// git or perf failed, or perf has nothing that can be used.
+    #[error("{}: {}", printable(place), printable(cause))]
+    Program {
+        /// The repository, or the perf.
+        place: String,
+        /// What went wrong.
+        cause: String,
+    },
+    /// The caller cancelled a download.
+    #[error("the download was cancelled")]
+    Cancelled,
 }
 
 impl Error {
@@ -47,6 +58,10 @@ impl Error {
 
     pub(crate) fn too_large(place: impl fmt::Display, limit: Limit) -> Self {
         Self::TooLarge { place: place.to_string(), limit }
+    }
+
+    pub(crate) fn program(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self::Program { place: place.to_string(), cause: cause.to_string() }
     }
 
     pub(crate) fn broken(file: &str, cause: impl fmt::Display) -> Self {

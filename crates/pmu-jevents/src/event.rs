@@ -162,7 +162,7 @@ fn term_as_written<'a>(name: &'a str, value: u64, text: &str) -> TermSpec<'a> {
     }
 }
 
-fn parse_terms(text: &str) -> Result<Vec<TermSpec<'_>>, Cause> {
+pub(crate) fn parse_terms(text: &str) -> Result<Vec<TermSpec<'_>>, Cause> {
     let terms = pmu_format::parse_terms(text).map_err(|error| error.to_string())?;
     let written = text.split(',').map(|term| term.rsplit('=').next().unwrap_or(term).trim());
     let specs = terms.iter().zip(written).map(|(parsed, written)| match parsed.value {

@@ -75,16 +75,8 @@ impl<'a> Fields<'a> {
         Ok(compat)
     }
 
-    /// `ScaleUnit`, split after the longest prefix that is a number.
     pub(crate) fn scale_unit(self) -> Result<(Option<f64>, &'a str), Cause> {
-        let Some(text) = self.get("ScaleUnit") else { return Ok((None, "")) };
-        let numeric = text.bytes().take(64).take_while(|b| b"0123456789.eE+-".contains(b)).count();
-        (1..=numeric)
-            .rev()
-            .find_map(|end| Some((text[..end].parse::<f64>().ok()?, &text[end..])))
-            .filter(|(scale, _)| scale.is_finite())
-            .map(|(scale, unit)| (Some(scale), unit.trim_start()))
-            .ok_or_else(|| format!("ScaleUnit {text:?} does not start with a number"))
+        scale_unit(self.text("ScaleUnit"))
     }
 
     /// The short and long descriptions, with the notes that `perf list` adds to them.
@@ -113,6 +105,20 @@ impl<'a> Fields<'a> {
         };
         (with_notes(brief), with_notes(if long == brief { "" } else { long }))
     }
+}
+
+/// A `ScaleUnit`, split after the longest prefix that is a number.
+pub(crate) fn scale_unit(text: &str) -> Result<(Option<f64>, &str), Cause> {
+    if text.is_empty() {
+        return Ok((None, ""));
+    }
+    let numeric = text.bytes().take(64).take_while(|b| b"0123456789.eE+-".contains(b)).count();
+    (1..=numeric)
+        .rev()
+        .find_map(|end| Some((text[..end].parse::<f64>().ok()?, &text[end..])))
+        .filter(|(scale, _)| scale.is_finite())
+        .map(|(scale, unit)| (Some(scale), unit.trim_start()))
+        .ok_or_else(|| format!("ScaleUnit {text:?} does not start with a number"))
 }
 
 pub(crate) fn hex_digits(text: &str) -> Option<&str> {

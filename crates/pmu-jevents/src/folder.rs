@@ -1,4 +1,4 @@
-//! Reading a source that is a folder, and finding one on this machine.
+//! Reading a source that is a folder.
 //!
 //! Users point at a kernel tree or at any folder on the way to its tables, so the usual places
 //! below it are tried in turn.
@@ -10,24 +10,8 @@ use crate::limits::{DEPTH, MEMBERS};
 use crate::source::{ByteBudget, MAPFILE, is_table_file};
 use crate::{Error, Limit, Progress};
 
-/// The newest of Debian's `linux-source-*` archives or unpacked trees in `folder`, which is
-/// normally `/usr/src`.
-pub fn find_kernel_source(folder: &Path) -> Option<PathBuf> {
-    let candidates = fs::read_dir(folder).ok()?.flatten().filter_map(|entry| {
-        let name = entry.file_name().into_string().ok()?;
-        let path = entry.path();
-        let version: Vec<u32> = (name.strip_prefix("linux-source-")?.split(['.', '-']))
-            .map_while(|number| number.parse().ok())
-            .collect();
-        let is_unpacked = arch_folder(&path).is_some();
-        let is_archive = [".tar", ".tar.gz", ".tar.xz"].iter().any(|end| name.ends_with(end));
-        (is_unpacked || is_archive && path.is_file()).then_some((version, is_unpacked, path))
-    });
-    candidates.max().map(|(_, _, path)| path)
-}
-
 /// The folder at or below `source` that holds one folder for each architecture.
-fn arch_folder(source: &Path) -> Option<PathBuf> {
+pub(crate) fn arch_folder(source: &Path) -> Option<PathBuf> {
     let has_mapfile = |folder: &PathBuf| {
         let mut children = fs::read_dir(folder).into_iter().flatten().flatten();
         children.any(|child| child.path().join(MAPFILE).exists())

@@ -28,6 +28,12 @@ pub const MEMBERS: usize = 500_000;
 /// The memory that an xz stream may ask for. `xz -9` needs 65 MiB.
 pub const XZ_MEMORY_BYTES: u32 = 272 << 20;
 
+/// The window that a zstd frame may ask for. `zstd --ultra -22` and `--long` need 128 MiB.
+pub const ZSTD_WINDOW_BYTES: u64 = 256 << 20;
+
+/// The time that perf may take to answer. Its listing is held to [`TREE_BYTES`] and [`ENTRIES`].
+pub const PERF_SECONDS: u64 = 60;
+
 /// The depth of folders below the architectures', and the length of a chain of links.
 pub const DEPTH: usize = 8;
 
@@ -59,4 +65,7 @@ pub enum Limit {
     /// [`DEPTH`].
     #[error("{DEPTH} nested folders")]
     Depth,
+    /// [`PERF_SECONDS`].
+    #[error("{PERF_SECONDS} seconds")]
+    PerfSeconds,
 }

@@ -41,8 +41,8 @@ impl Tree {
         Ok(Self::from_source(&name, archive::read(file, &name, total, progress)?))
     }
 
-    /// Reads a tar archive, whose first bytes tell whether it is plain, gzip or xz. `name` stands
-    /// for it in errors and in the catalog.
+    /// Reads a tar archive, whose first bytes tell whether it is plain, gzip, xz, bzip2 or zstd.
+    /// `name` stands for it in errors and in the catalog.
     ///
     /// # Errors
     ///

@@ -257,9 +257,7 @@ fn did_you_mean(nearest: &[String]) -> String {
 fn import_hint(imported: bool) -> &'static str {
     match imported {
         true => "",
-        false => {
-            "\nVendors' metrics are not built in. Add them with: pmu-cli catalog import LINUX_SOURCE"
-        }
+        false => "\nVendors' metrics are not built in. Add them with: pmu-cli catalog import",
     }
 }
 

@@ -50,9 +50,23 @@ impl Finding {
 
 /// The [`Findings`] of a checkup, for people or, with [`CheckupView::to_json`], for programs.
 #[derive(Clone, Copy, Debug)]
-pub struct CheckupView<'a>(pub &'a Findings);
+pub struct CheckupView<'a> {
+    findings: &'a Findings,
+    import_command: &'a str,
+}
 
-impl CheckupView<'_> {
+impl<'a> CheckupView<'a> {
+    /// A view of `findings`.
+    pub fn new(findings: &'a Findings) -> Self {
+        Self { findings, import_command: "pmu-cli catalog import PATH" }
+    }
+
+    /// Sets the command that is advised when no table matches the CPU.
+    #[must_use]
+    pub fn with_import_command(self, import_command: &'a str) -> Self {
+        Self { import_command, ..self }
+    }
+
     fn sections(self) -> [(&'static str, Vec<Finding>); 4] {
         [
             ("Machine", self.machine()),
@@ -63,7 +77,7 @@ impl CheckupView<'_> {
     }
 
     fn machine(self) -> Vec<Finding> {
-        let Findings { machine, in_container, table, pmus, .. } = self.0;
+        let Findings { machine, in_container, table, pmus, .. } = self.findings;
         let table = match table {
             Some(table) if table.is_imported => {
                 Finding::fact("event table", format!("{}, imported", table.name))
@@ -74,7 +88,7 @@ impl CheckupView<'_> {
                 Status::Limited,
                 "none matches this CPU, so only generic and sysfs events have names",
             )
-            .cured_by("import the tables of a newer Linux: pmu-cli catalog import PATH"),
+            .cured_by(&format!("import the tables of a newer Linux: {}", self.import_command)),
         };
         let runs_in = match (machine.is_virtual, in_container) {
             (true, true) => "a container in a virtual machine",
@@ -96,7 +110,8 @@ impl CheckupView<'_> {
     }
 
     fn settings(self) -> Vec<Finding> {
-        let Findings { paranoid, privileges, descriptors: [soft, hard], software, .. } = self.0;
+        let Findings { paranoid, privileges, descriptors: [soft, hard], software, .. } =
+            self.findings;
         let held = [(privileges.perfmon, "CAP_PERFMON"), (privileges.sys_admin, "CAP_SYS_ADMIN")];
         let held = held.iter().filter(|(has, _)| *has).map(|(_, name)| (*name).to_owned());
         let seccomp = match (privileges.seccomp, software) {
@@ -105,7 +120,7 @@ impl CheckupView<'_> {
             (true, Err(_)) => Finding::fact("seccomp", "a filter is in place"),
             (true, Ok(())) => Finding::fact("seccomp", "a filter, which allows perf_event_open"),
         };
-        let watchdog = match (self.0.nmi_watchdog, self.0.free.is_empty()) {
+        let watchdog = match (self.findings.nmi_watchdog, self.findings.free.is_empty()) {
             (true, false) => {
                 Finding::new("NMI watchdog", Status::Limited, "on, and may hold a counter")
                     .cured_by("sudo sysctl kernel.nmi_watchdog=0")
@@ -113,7 +128,7 @@ impl CheckupView<'_> {
             (on, _) => Finding::fact("NMI watchdog", if on { "on" } else { "off" }),
         };
         // Counting on every CPU takes a descriptor for each event on each.
-        let events = hard / self.0.machine.cpus.max(1) as u64;
+        let events = hard / self.findings.machine.cpus.max(1) as u64;
         let raised =
             if soft < hard { format!(" (raised from {soft} when needed)") } else { String::new() };
         let detail = format!("{hard}{raised}, enough for {events} events on every CPU");
@@ -122,7 +137,7 @@ impl CheckupView<'_> {
             _ => Finding {
                 cure: Missing::TooFewDescriptors {
                     limit: *hard,
-                    needed: 64 * self.0.machine.cpus as u64,
+                    needed: 64 * self.findings.machine.cpus as u64,
                 }
                 .cure(),
                 ..Finding::new("descriptors", Status::Limited, detail)
@@ -138,7 +153,7 @@ impl CheckupView<'_> {
     }
 
     fn trials(self) -> Vec<Finding> {
-        let checkup = self.0;
+        let checkup = self.findings;
         let mut findings = vec![
             Finding::trial("software events", checkup.software, "-e page-faults"),
             Finding::trial("hardware events", checkup.hardware, "-e instructions"),
@@ -174,7 +189,7 @@ impl CheckupView<'_> {
     /// One finding for all the bundles that fare alike.
     fn bundles(self) -> Vec<Finding> {
         let mut alike: Vec<(_, Vec<String>)> = Vec::new();
-        for bundle in &self.0.bundles {
+        for bundle in &self.findings.bundles {
             let (status, name) = match bundle.working {
                 0 => (Status::Fails, bundle.name.clone()),
                 all if all == bundle.columns => (Status::Works, bundle.name.clone()),
@@ -207,7 +222,7 @@ impl CheckupView<'_> {
 
     /// One JSON object: the facts as values, and each line of the text under `checks`.
     pub fn to_json(self) -> String {
-        let checkup = self.0;
+        let checkup = self.findings;
         let [machine, settings, trials, _] = self.sections().map(|(_, findings)| findings);
         let checks = machine.into_iter().chain(settings).chain(trials).map(|finding| {
             let status = match finding.status {

@@ -138,10 +138,8 @@ impl Flags {
             notes.push("nothing that is offered here matches".to_owned());
         }
         if listing.lacks_descriptions && !self.no_desc {
-            notes.push(
-                "to add the vendor's descriptions and metrics, run: pmu-cli catalog import"
-                    .to_owned(),
-            );
+            let command = crate::catalog::import_command();
+            notes.push(format!("to add the vendor's descriptions and metrics, run: {command}"));
         }
         notes
     }

@@ -27,13 +27,33 @@ fn tar(prefix: &str) -> Vec<u8> {
     archive.into_inner().unwrap()
 }
 
-fn plain_gzip_and_xz(tar: Vec<u8>) -> [Vec<u8>; 3] {
+fn zstd(bytes: &[u8]) -> Vec<u8> {
+    ruzstd::encoding::compress_to_vec(bytes, ruzstd::encoding::CompressionLevel::Fastest)
+}
+
+#[test]
+fn a_zstd_file_may_have_many_frames_and_each_is_checked() {
+    let tar = tar("");
+    let (first, second) = tar.split_at(700);
+    let skippable = b"\x50\x2a\x4d\x18\x01\0\0\0x".to_vec();
+    let mut file = [skippable.clone(), zstd(first), skippable, zstd(second)].concat();
+    assert_eq!(build(&read(&file).unwrap(), STRICT).unwrap().bytes, sample_bytes());
+    *file.last_mut().unwrap() ^= 1;
+    assert!(read(&file).unwrap_err().to_string().contains("wrong checksum"));
+    let huge_window = b"\x28\xb5\x2f\xfd\0\xa8\x01\0\0";
+    assert!(read(huge_window).unwrap_err().to_string().contains("window"));
+}
+
+fn in_every_compression(tar: Vec<u8>) -> [Vec<u8>; 5] {
+    let mut bzip2 = bzip2::write::BzEncoder::new(Vec::new(), bzip2::Compression::fast());
+    bzip2.write_all(&tar).unwrap();
+    let zstd = zstd(&tar);
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     gzip.write_all(&tar).unwrap();
     let options = lzma_rust2::XzOptions::with_preset(0);
     let mut xz = lzma_rust2::XzWriter::new(Vec::new(), options).unwrap();
     xz.write_all(&tar).unwrap();
-    [tar, gzip.finish().unwrap(), xz.finish().unwrap()]
+    [tar, gzip.finish().unwrap(), xz.finish().unwrap(), bzip2.finish().unwrap(), zstd]
 }
 
 fn read(archive: &[u8]) -> Result<Tree, Error> {
@@ -43,7 +63,7 @@ fn read(archive: &[u8]) -> Result<Tree, Error> {
 #[test]
 fn every_kind_of_archive_gives_the_same_catalog() {
     for prefix in ["", "./", "arch/", "linux-9.9/tools/perf/pmu-events/arch/"] {
-        for archive in plain_gzip_and_xz(tar(prefix)) {
+        for archive in in_every_compression(tar(prefix)) {
             assert_eq!(build(&read(&archive).unwrap(), STRICT).unwrap().bytes, sample_bytes());
         }
     }
@@ -83,7 +103,7 @@ fn one_architectures_folder_is_known_by_its_cpu_ids() {
 
 #[test]
 fn an_archive_cut_short_is_an_error() {
-    let [plain, gzip, xz] = plain_gzip_and_xz(tar(""));
+    let [plain, gzip, xz] = in_every_compression(tar(""));
     for (archive, step, padding) in [(plain, 128, 512), (gzip, 7, 0), (xz, 7, 0)] {
         for len in (0..archive.len() - padding).step_by(step) {
             let error = read(&archive[..len]).unwrap_err().to_string();

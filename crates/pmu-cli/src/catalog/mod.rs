@@ -1,16 +1,24 @@
 //! `pmu-cli catalog`.
+//!
+//! An import compiles a source, checks that it is no step back from the catalog in use, and only
+//! then replaces that catalog.
+
+mod hint;
+mod source;
 
 use std::fs;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use indicatif::{HumanBytes, ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::HumanBytes;
 use pmu_counters::Environment;
 use pmu_events::{Catalog, Catalogs, ErrorKind, Location, Model};
-use pmu_jevents::{Compiled, Mode, Progress, Tree};
+use pmu_jevents::{Compiled, Repository};
 use pmu_sysfs::Machine;
 
+pub(crate) use self::hint::{import_command, with_import_command};
+use self::source::Download;
 use crate::destination::Destination;
 use crate::subcommand::Subcommand;
 
@@ -26,9 +34,13 @@ enum Action {
     /// Compile a kernel's tables into a catalog, which is then used with the built-in tables
     Import {
         /// A kernel tree, its pmu-events/arch folder, one architecture's folder, a tar archive of any
-        /// of them (plain, gz or xz), or - for an archive on standard input [default: the newest
-        /// /usr/src/linux-source-*]
+        /// of them (plain, gz, xz, bz2 or zst), - for an archive on standard input, or a perf
+        /// program [default: the newest kernel source in /usr/src or perf on PATH]
         source: Option<PathBuf>,
+        /// Fetch the tables with git, from Linux's repository or from this one
+        #[arg(long, value_name = "GIT_URL[#REF]", conflicts_with = "source")]
+        #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "")]
+        download: Option<String>,
         /// Write the catalog here, for use through PMU_CATALOG
         #[arg(short, long, value_name = "FILE")]
         output: Option<PathBuf>,
@@ -42,7 +54,9 @@ enum Action {
 impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
         match self.action {
-            Action::Import { source, output } => return import(source, output),
+            Action::Import { source, download, output } => {
+                return import(source.as_deref(), download.as_deref(), output);
+            }
             Action::Info => info(),
             Action::Remove => remove(),
         }
@@ -57,33 +71,37 @@ fn location() -> Result<Location> {
     )
 }
 
-fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
-    let source = source.or_else(|| pmu_jevents::find_kernel_source("/usr/src".as_ref())).context(
-        "there is no /usr/src/linux-source-*: install Debian's linux-source package, \
-         or name a kernel tree or an archive of one",
-    )?;
+fn import(source: Option<&Path>, download: Option<&str>, output: Option<PathBuf>) -> Result<u8> {
     let is_named = output.is_some();
     let output = output.map_or_else(|| location().map(|place| place.path().to_owned()), Ok)?;
     ensure!(
-        !is_same_file(&source, &output),
+        !source.is_some_and(|source| is_same_file(source, &output)),
         "{}: the catalog would replace its own source",
         output.display()
     );
 
-    let compiled = compile(&source)?;
-    let catalogs = Catalogs::with_bytes(&output, &compiled.bytes)?;
-    let catalog = catalogs.imported().context("nothing was compiled")?;
     // An import needs no sysfs, so one that cannot be read only leaves out what concerns this CPU.
     let ids = cpuids(&Environment::machine()).unwrap_or_default();
+    let compiled = match (source, download) {
+        (Some(source), _) => source::named(source, &ids)?,
+        (None, Some(repository)) => match source::download(&Repository::new(repository))? {
+            Download::Done(compiled) => compiled,
+            Download::Interrupted(signal) => return Ok(128 + signal as u8),
+        },
+        (None, None) => source::newest(&ids)?,
+    };
+    let catalogs = Catalogs::with_bytes(&output, &compiled.bytes)?;
+    let catalog = catalogs.imported().context("nothing was compiled")?;
     let is_in_use = Environment::catalog_location()
         .is_some_and(|place| place.path() == output || is_same_file(place.path(), &output));
     if is_in_use && let Some(loss) = loss(&output, &catalogs, &compiled, &ids)? {
         bail!(
             "{}: {loss}, so that catalog was kept\n\
              To replace it all the same, first run: pmu-cli catalog remove",
-            source.display()
+            catalog.info()?.source.escape_debug()
         );
     }
+    let narrowed = narrowed(&output, catalog)?;
 
     // Only the folder of pmu-cli's own data is made. Another that is missing is more likely a slip.
     if let Some(folder) = output.parent().filter(|_| !is_named) {
@@ -112,6 +130,12 @@ fn import(source: Option<PathBuf>, output: Option<PathBuf>) -> Result<u8> {
             writeln!(out, "This CPU: {}", matched(&catalogs, catalog, id)?)?;
         }
     }
+    if catalog.is_from_perf()? {
+        writeln!(out, "perf describes only this CPU")?;
+    }
+    if let Some(source) = narrowed {
+        writeln!(out, "It replaced the catalog from {source}, which described other CPUs too")?;
+    }
     if !is_in_use {
         writeln!(out, "To use it, set PMU_CATALOG to that path")?;
     }
@@ -137,6 +161,16 @@ fn loss(
     if after.is_older_than(before)? {
         return Ok(Some(format!("its tables are older than those of {in_use}")));
     }
+    if after.is_from_perf()? && !before.is_from_perf()? && !before.is_older_than(after)? {
+        let is_fuller = before.info()?.models > 1;
+        let mut has_this_cpu = false;
+        for id in ids {
+            has_this_cpu |= imported_model(&old, id)?.is_some();
+        }
+        if is_fuller || has_this_cpu {
+            return Ok(Some(format!("it describes only this CPU, and is no newer than {in_use}")));
+        }
+    }
     // A source that is only for other CPUs was chosen as such. One that fails this CPU was not.
     let bad_row = compiled.skipped.iter().find(|problem| problem.file.ends_with("mapfile.csv"));
     for id in ids {
@@ -151,6 +185,16 @@ fn loss(
     Ok(None)
 }
 
+/// The source of the catalog at `path`, if `new` is from perf and that catalog is for several CPUs.
+fn narrowed(path: &Path, new: Catalog<'_>) -> Result<Option<String>> {
+    if !new.is_from_perf()? || !path.is_file() {
+        return Ok(None);
+    }
+    let old = Catalogs::with_file(path).unwrap_or_default();
+    let info = old.imported().and_then(|catalog| catalog.info().ok());
+    Ok(info.filter(|info| info.models > 1).map(|info| info.source.escape_debug().to_string()))
+}
+
 /// The imported model that is used for a CPU.
 fn imported_model<'a>(catalogs: &'a Catalogs, cpuid: &str) -> Result<Option<Model<'a>>> {
     Ok(catalogs.models_for(cpuid)?.into_iter().find(|model| model.is_imported()))
@@ -163,30 +207,6 @@ fn is_limited(catalogs: &Catalogs, cpuid: &str) -> Result<bool> {
         (None, Some(catalog)) => catalog.model_for(cpuid)?.is_some(),
         (None, None) => false,
     })
-}
-
-fn compile(source: &Path) -> Result<Compiled> {
-    let style = ProgressStyle::with_template("{msg:9} {wide_bar} {percent:>3}%")?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-    let mut show = |progress| {
-        let (message, done, total) = match progress {
-            Progress::Reading { bytes, total } => ("Reading", bytes, total),
-            Progress::Compiling { files, total } => ("Compiling", files as u64, Some(total as u64)),
-            _ => return,
-        };
-        if bar.length() != total || bar.message() != message {
-            bar.set_message(message);
-            total.inspect(|&total| bar.set_length(total));
-        }
-        bar.set_position(done);
-    };
-    let tree = if source == Path::new("-") {
-        ensure!(!io::stdin().is_terminal(), "standard input is a terminal, not an archive");
-        Tree::from_archive(io::stdin().lock(), "standard input", &mut show)?
-    } else {
-        Tree::open(source, &mut show)?
-    };
-    Ok(pmu_jevents::compile(&tree, Mode::Lenient, &mut show)?)
 }
 
 fn contents(catalog: Catalog<'_>) -> Result<String> {
@@ -214,7 +234,7 @@ fn info() -> Result<()> {
         if ids.is_empty() { "unknown".to_owned() } else { ids.join(", ") }
     )?;
     if catalogs.imported().is_none() {
-        writeln!(out, "\nImported catalog: none; 'pmu-cli catalog import' adds one")?;
+        writeln!(out, "\nImported catalog: none; to add one, run: {}", import_command())?;
     }
     for catalog in catalogs.layers() {
         match catalog.path() {
