@@ -124,6 +124,7 @@ fn a_hybrid_cpu_gets_back_the_nodes_that_perf_hides() {
     };
     assert_eq!(on_atom("tma_leaf", "MetricGroup"), "TopdownL3");
     assert_eq!(on_atom("tma_core_bound", "MetricThreshold"), "tma_core_bound > 0.7");
+    assert!(on_atom("tma_core_bound", "MetricExpr").contains("ALLOC_RESTRICTIONS / (5 *"));
     assert!(on_atom("tma_backend_bound", "MetricExpr").contains("TOPDOWN_BE_BOUND"));
 }
 

@@ -13,6 +13,10 @@ use super::metrics::{ListedMetric, Metrics};
 /// Deeper than any vendor's tree, and so the end of a loop of parents.
 const MOST_LEVELS: usize = 16;
 
+/// The one lost node that the bundle lacks, in the bundle's terms. Its only child is defined by it,
+/// and so cannot stand for it.
+const CORE_BOUND: &str = "TOPDOWN_BE_BOUND.ALLOC_RESTRICTIONS / all_slots";
+
 pub(super) fn restore(metrics: &mut Metrics<'_>, model: Option<Model<'static>>) {
     let with_tree = metrics.iter().filter(|(_, metric)| parent(metric).is_some());
     let cores: BTreeSet<_> = with_tree.map(|(&(pmu, _), _)| pmu).collect();
@@ -53,7 +57,11 @@ fn restore_nodes<'a>(metrics: &mut Metrics<'a>, pmu: &'a str, bundle: &[BundleMe
         let entry = bundle.iter().find(|entry| entry.name() == short);
         let formula = match entry {
             Some(entry) if fills_a_gap || !below.is_empty() => translate(entry.expr(), bundle, 0),
-            None if !below.is_empty() => {
+            None if below.is_empty() => continue,
+            None if name == "tma_core_bound" && bundle.iter().any(|e| e.name() == "all_slots") => {
+                translate(CORE_BOUND, bundle, 0)
+            }
+            None if below.iter().all(|(_, child)| !child.formula.contains(name)) => {
                 below.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" + ")
             }
             _ => continue,

@@ -103,8 +103,9 @@ fn one_architectures_folder_is_known_by_its_cpu_ids() {
 
 #[test]
 fn an_archive_cut_short_is_an_error() {
-    let [plain, gzip, xz] = in_every_compression(tar(""));
-    for (archive, step, padding) in [(plain, 128, 512), (gzip, 7, 0), (xz, 7, 0)] {
+    let [plain, compressed @ ..] = in_every_compression(tar(""));
+    let compressed = compressed.map(|archive| (archive, 7, 0));
+    for (archive, step, padding) in [(plain, 128, 512)].into_iter().chain(compressed) {
         for len in (0..archive.len() - padding).step_by(step) {
             let error = read(&archive[..len]).unwrap_err().to_string();
             assert!(error.starts_with("sample: "), "{error}");
