@@ -116,7 +116,7 @@ pub enum Error {
     #[error("the formulas expand to more than {MAX_FORMULA_TERMS} terms")]
     TooManyTerms,
     /// The CPU has top-down metrics, but not of this level.
-    #[error("this CPU has no top-down level {0} here; levels past 2 need: pmu-cli catalog import")]
+    #[error("this CPU has no top-down level {0} here; deeper ones need: pmu-cli catalog import")]
     NoTopdownLevel(u8),
     /// The CPU has no top-down metrics.
     #[error("this CPU has no top-down metrics; these bundles work here: {}", bundles.join(", "))]
