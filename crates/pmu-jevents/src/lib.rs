@@ -23,7 +23,7 @@ pub use compile::{Compiled, Mode, compile};
 pub use download::{Git, Repository};
 pub use error::{Error, Problem};
 pub use limits::Limit;
-pub use local::{LocalSource, find_kernel_source, find_local_sources};
+pub use local::{LocalSource, find_kernel_source, find_local_sources, has_local_candidates};
 pub use perf::Perf;
 pub use pmu_file::write_atomically;
 pub use source::Progress;

@@ -47,6 +47,13 @@ pub fn find_local_sources(folder: &Path, search_path: &OsStr) -> Vec<LocalSource
     sources.into_iter().map(|(_, source)| source).collect()
 }
 
+/// Whether [`find_local_sources`] has anything to try. This runs nothing, so a perf may yet prove useless.
+pub fn has_local_candidates(folder: &Path, search_path: &OsStr) -> bool {
+    let is_other =
+        |path: &PathBuf| path.canonicalize().is_ok_and(|file| !file.ends_with("pmu-cli"));
+    !kernel_sources(folder).is_empty() || find_programs("perf", search_path).iter().any(is_other)
+}
+
 /// The newest of the archives and unpacked trees in `folder` that are named as `linux-source-6.12`
 /// or `linux-6.12` is.
 pub fn find_kernel_source(folder: &Path) -> Option<PathBuf> {

@@ -6,7 +6,7 @@
 use pmu_counters::Environment;
 use pmu_jevents::{Git, LocalSource};
 
-use super::source::{local_sources, search_path};
+use super::source::{KERNEL_SOURCES, local_sources, search_path};
 
 const IMPORT: &str = "pmu-cli catalog import";
 
@@ -20,6 +20,17 @@ pub(crate) fn import_command() -> String {
         _ => true,
     };
     if !has_catalog && local_sources().iter().any(is_usable) {
+        IMPORT.to_owned()
+    } else {
+        download_command()
+    }
+}
+
+/// The same without running perf, for a hint beside output that was asked for. If it is wrong, the
+/// import says what to run instead.
+pub(crate) fn likely_import_command() -> String {
+    let has_catalog = Environment::catalog_location().is_some_and(|place| place.path().exists());
+    if !has_catalog && pmu_jevents::has_local_candidates(KERNEL_SOURCES.as_ref(), &search_path()) {
         IMPORT.to_owned()
     } else {
         download_command()

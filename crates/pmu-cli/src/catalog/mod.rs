@@ -17,7 +17,7 @@ use pmu_events::{Catalog, Catalogs, ErrorKind, Location, Model};
 use pmu_jevents::{Compiled, Repository};
 use pmu_sysfs::Machine;
 
-pub(crate) use self::hint::{import_command, with_import_command};
+pub(crate) use self::hint::{import_command, likely_import_command, with_import_command};
 use self::source::Download;
 use crate::destination::Destination;
 use crate::subcommand::Subcommand;

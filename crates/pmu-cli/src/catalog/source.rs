@@ -13,7 +13,7 @@ use pmu_report::format::printable_lines;
 
 use super::hint::download_command;
 
-const KERNEL_SOURCES: &str = "/usr/src";
+pub(super) const KERNEL_SOURCES: &str = "/usr/src";
 
 /// How a download ended.
 pub(super) enum Download {

@@ -138,7 +138,7 @@ impl Flags {
             notes.push("nothing that is offered here matches".to_owned());
         }
         if listing.lacks_descriptions && !self.no_desc {
-            let command = crate::catalog::import_command();
+            let command = crate::catalog::likely_import_command();
             notes.push(format!("to add the vendor's descriptions and metrics, run: {command}"));
         }
         notes

@@ -170,8 +170,7 @@ impl Subcommand for Flags {
         view.target = self.aim().words();
         // Only Intel's tables go deeper than the built-in tree.
         let is_intel = environment.machine.cpuid().is_some_and(|id| id.starts_with("GenuineIntel"));
-        view.import = (is_intel && environment.catalogs.imported().is_none())
-            .then(|| "pmu-cli catalog import".to_owned());
+        let could_go_deeper = is_intel && environment.catalogs.imported().is_none();
         let files = output::Files::open(self.output.as_deref(), self.html.as_deref())?;
         let signals = Signals::catch()?.adopt_orphans();
         let mut output = Output::new(files, view, self.json_output, job.subject.clone(), &signals);
@@ -192,6 +191,12 @@ impl Subcommand for Flags {
             }
             job = self.job(&planner, step.clone())?;
         };
+        if could_go_deeper
+            && !self.json_output
+            && output.trees.iter().any(|tree| !tree.path().is_empty())
+        {
+            output.view.import = Some(crate::catalog::import_command());
+        }
         // What the earlier steps found is shown even if a later one failed.
         let page = output.finish(&progress, self.aim().command_line().is_some());
         drop(signals);

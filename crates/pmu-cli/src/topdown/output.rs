@@ -40,7 +40,7 @@ pub(super) struct Output<'s> {
     pub(super) trees: Vec<Tree>,
     file: Option<File>,
     page: Option<(StatPage, Destination)>,
-    view: TreeView,
+    pub(super) view: TreeView,
     is_json: bool,
     signals: &'s Signals,
     notes: Notes,
@@ -56,7 +56,7 @@ impl<'s> Output<'s> {
         subject: Subject,
         signals: &'s Signals,
     ) -> Self {
-        let page = files.page.map(|file| (StatPage::new(subject).with_view(view.clone()), file));
+        let page = files.page.map(|file| (StatPage::new(subject), file));
         let choice = files
             .results
             .as_ref()
@@ -123,7 +123,7 @@ impl<'s> Output<'s> {
         if self.page.is_none() {
             printed.context("cannot write the results")?;
         }
-        Ok(self.page)
+        Ok(self.page.map(|(page, file)| (page.with_view(self.view), file)))
     }
 }
 
