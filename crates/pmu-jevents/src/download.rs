@@ -13,7 +13,7 @@ use std::{env, fmt, fs, io, thread};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use crate::local::find_programs;
+use crate::program::find_programs;
 use crate::{Error, Tree};
 
 const TABLES: &str = "tools/perf/pmu-events/arch";

@@ -15,6 +15,7 @@ mod mapfile;
 mod metric;
 mod pattern;
 mod perf;
+mod program;
 mod source;
 mod tree;
 mod zstd;

@@ -5,12 +5,12 @@
 
 use std::cmp::Reverse;
 use std::ffi::OsStr;
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use crate::Perf;
 use crate::folder::arch_folder;
+use crate::program::find_programs;
 
 const ARCHIVE_ENDINGS: [&str; 5] = [".tar", ".tar.gz", ".tar.xz", ".tar.bz2", ".tar.zst"];
 
@@ -75,15 +75,4 @@ fn kernel_sources(folder: &Path) -> Vec<(Vec<u32>, PathBuf)> {
     let mut found: Vec<_> = candidates.collect();
     found.sort();
     found.into_iter().rev().map(|(version, _, path)| (version, path)).collect()
-}
-
-/// The programs called `name` on `search_path`. Relative folders are passed over, so that the
-/// working directory does not choose what is run.
-pub(crate) fn find_programs(name: &str, search_path: &OsStr) -> Vec<PathBuf> {
-    let folders = env::split_paths(search_path).filter(|folder| folder.is_absolute());
-    folders.map(|folder| folder.join(name)).filter(|path| is_program(path)).collect()
-}
-
-pub(crate) fn is_program(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }

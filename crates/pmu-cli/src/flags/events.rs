@@ -28,15 +28,8 @@ pub(crate) struct EventFlags {
     /// A metric of your own
     #[arg(long, value_name = "'NAME = FORMULA'")]
     expr: Vec<String>,
-    /// Count user mode only
-    #[arg(long, conflicts_with = "all_kernel")]
-    all_user: bool,
-    /// Count kernel mode only
-    #[arg(long)]
-    all_kernel: bool,
-    /// On a hybrid CPU, count on this type of core only: core or atom
-    #[arg(long, value_name = "TYPE")]
-    cputype: Option<String>,
+    #[command(flatten)]
+    modes: ModeFlags,
     /// Of the PMUs that an event is on, use only these
     #[arg(long, value_name = "PMU")]
     pmu_filter: Option<String>,
@@ -54,6 +47,33 @@ pub(crate) struct EventFlags {
     tpebs_mode: Option<String>,
 }
 
+/// In which privilege levels, and on which type of core.
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(next_help_heading = "What to count")]
+pub(crate) struct ModeFlags {
+    /// Count user mode only
+    #[arg(long, conflicts_with = "all_kernel")]
+    all_user: bool,
+    /// Count kernel mode only
+    #[arg(long)]
+    all_kernel: bool,
+    /// On a hybrid CPU, count on this type of core only: core or atom
+    #[arg(long, value_name = "TYPE")]
+    cputype: Option<String>,
+}
+
+impl ModeFlags {
+    pub(crate) fn apply(&self, request: &mut Request) {
+        request.core_type.clone_from(&self.cputype);
+        request.levels = match (self.all_user, self.all_kernel) {
+            (true, _) => Levels::User,
+            (_, true) => Levels::Kernel,
+            _ => Levels::AsWritten,
+        };
+    }
+}
+
 impl EventFlags {
     /// The request, as far as these flags decide it.
     pub(crate) fn request(&self, matches: &ArgMatches) -> Result<Request> {
@@ -68,13 +88,8 @@ impl EventFlags {
         request.metrics = names(&self.metrics);
         request.bundles = names(&self.bundle);
         request.expressions = self.expr.clone();
-        request.core_type = self.cputype.clone();
+        self.modes.apply(&mut request);
         request.pmu_filter = self.pmu_filter.clone();
-        request.levels = match (self.all_user, self.all_kernel) {
-            (true, _) => Levels::User,
-            (_, true) => Levels::Kernel,
-            _ => Levels::AsWritten,
-        };
         let options = &mut request.metric_options;
         options.group = !self.metric_no_group;
         options.merge = !self.metric_no_merge;

@@ -4,6 +4,6 @@ mod events;
 mod places;
 mod target;
 
-pub(crate) use events::EventFlags;
+pub(crate) use events::{EventFlags, ModeFlags};
 pub(crate) use places::PlaceFlags;
 pub(crate) use target::{Aim, CommandLine, Job, TargetFlags};

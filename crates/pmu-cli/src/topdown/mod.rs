@@ -12,11 +12,11 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::{ArgMatches, value_parser};
 use pmu_counters::{Environment, Progress, Session, Signals, Trial, raise_descriptor_limit};
-use pmu_plan::{Levels, Merge, Planner, Request, Scope, TreeRequest};
+use pmu_plan::{Planner, Request, Scope, TreeRequest};
 use pmu_report::TreeView;
 
 use self::output::Output;
-use crate::flags::{Aim, CommandLine, Job, PlaceFlags, TargetFlags};
+use crate::flags::{Aim, CommandLine, Job, ModeFlags, PlaceFlags, TargetFlags};
 use crate::subcommand::Subcommand;
 
 /// For how long `--drilldown` counts each step, if neither a command nor `--timeout` says.
@@ -37,15 +37,8 @@ pub(crate) struct Flags {
     /// Count one level at a time, with nothing multiplexed: by running the command again, or in successive windows
     #[arg(long, conflicts_with = "interval_print")]
     drilldown: bool,
-    /// Count user mode only
-    #[arg(long, conflicts_with = "all_kernel")]
-    all_user: bool,
-    /// Count kernel mode only
-    #[arg(long)]
-    all_kernel: bool,
-    /// On a hybrid CPU, count on this type of core only: core or atom
-    #[arg(long, value_name = "TYPE")]
-    cputype: Option<String>,
+    #[command(flatten)]
+    modes: ModeFlags,
     #[command(flatten)]
     target: TargetFlags,
     #[command(flatten)]
@@ -89,15 +82,10 @@ impl Flags {
             Request::events(if tree.figures { "duration_time,cycles" } else { "duration_time" });
         request.tree = Some(tree);
         request.scope = self.aim().selection()?.scope();
-        request.merge = Merge::Instances;
-        request.core_type.clone_from(&self.cputype);
+
+        self.modes.apply(&mut request);
         request.batch_software = request.scope != Scope::Tasks;
         request.no_multiplex = self.drilldown;
-        request.levels = match (self.all_user, self.all_kernel) {
-            (true, _) => Levels::User,
-            (_, true) => Levels::Kernel,
-            _ => Levels::AsWritten,
-        };
         let mut job = self.aim().job(planner.machine(), &request, planner.plan(&request)?)?;
         let cgroups: Vec<_> = self.target.cgroup.iter().flat_map(|list| list.split(',')).collect();
         if !cgroups.is_empty() {
@@ -190,6 +178,9 @@ impl Subcommand for Flags {
                 _ => break result,
             }
             job = self.job(&planner, step.clone())?;
+            if job.plan.metrics().is_empty() {
+                break Ok(());
+            }
         };
         if could_go_deeper
             && !self.json_output

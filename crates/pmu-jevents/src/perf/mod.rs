@@ -19,7 +19,7 @@ use std::{fmt, fs, thread};
 
 use self::listing::Listing;
 use crate::limits::{PERF_SECONDS, TREE_BYTES};
-use crate::local::is_program;
+use crate::program::is_program;
 use crate::{Compiled, Error, Limit};
 
 /// Linux's perf, as opposed to a stand-in for it. It displays as `perf version 7.3 (PATH)`, which a
