@@ -47,7 +47,7 @@ pub fn read_all(catalog: Catalog<'_>) -> Vec<CatalogError> {
     results.extend(catalog.sys_tables().map(|table| read_table(table?)));
     for bundle in catalog.bundles() {
         results.push(bundle.and_then(|bundle| {
-            bundle.metrics().try_for_each(|metric| metric.map(|metric| _ = metric.claims(None)))
+            bundle.metrics().try_for_each(|metric| metric.map(|metric| _ = metric.applies_to(None)))
         }));
     }
     results.into_iter().filter_map(Result::err).collect()
