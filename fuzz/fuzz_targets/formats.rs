@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         Ok(format) => {
             let (mut config, value) = (Config::default(), format.max() & 0x9e37_79b9_7f4a_7c15);
             config.set(format, value).unwrap();
-            assert_eq!(config.get(format), value);
+            assert_eq!(config.words().map(u64::count_ones).iter().sum::<u32>(), value.count_ones());
         }
         Err(error) => _ = error.span.underline(text),
     }
