@@ -19,7 +19,8 @@ pub struct CountTable {
     pub(crate) counts: Vec<Count>,
     pub(crate) elapsed: Duration,
     pub(crate) usage: Option<Usage>,
-    /// By cell, while a frame is taken in.
+    /// By cell, while a frame is taken in: how many parts it has had, and their sum if they are several.
+    parts: Vec<usize>,
     sums: Vec<Option<Sum>>,
 }
 
@@ -92,6 +93,7 @@ impl CountTable {
     pub fn missing(layout: Arc<Layout>, why: Missing) -> Self {
         let counts: Vec<_> = layout.cells.iter().map(|cell| blank(cell, why)).collect();
         Self {
+            parts: vec![0; counts.len()],
             sums: vec![None; counts.len()],
             counts,
             layout,
@@ -107,21 +109,33 @@ impl CountTable {
             let Some(cell) = layout.cell_of(seen.event, seen.site) else { continue };
             let part =
                 part(&layout.cells[cell], seen, layout.scales && !layout.plan[seen.event].snapshot);
-            match &mut self.sums[cell] {
-                Some(sum) => sum.add(&part),
+            self.parts[cell] += 1;
+            match self.parts[cell] {
+                1 => self.counts[cell] = part,
                 // Even a level, such as a cache's occupancy, is the sum over its sites.
-                first => *first = Some(Sum::of(&part, Quantity::Count)),
+                _ => self.sums[cell]
+                    .get_or_insert_with(|| Sum::of(&self.counts[cell], Quantity::Count))
+                    .add(&part),
             }
         }
-        for ((count, cell), sum) in self.counts.iter_mut().zip(&layout.cells).zip(&mut self.sums) {
+        for (position, (count, cell)) in self.counts.iter_mut().zip(&layout.cells).enumerate() {
             let event = layout.plan.first_event(cell.row);
-            let total = match sum {
-                Some(sum) if layout.scales && !event.snapshot => sum.total(),
-                Some(sum) => sum.plain(),
-                None => blank(cell, Missing::Idle),
-            };
-            *sum = None;
-            *count = interpret(total, event, layout, frame);
+            match std::mem::take(&mut self.parts[position]) {
+                0 => *count = blank(cell, Missing::Idle),
+                1 => {}
+                _ => {
+                    let estimates = layout.scales && !event.snapshot;
+                    let total = |sum: Sum| if estimates { sum.total() } else { sum.plain() };
+                    *count = self.sums[position].take().map_or(*count, total);
+                }
+            }
+            let is_plain = count.value.is_ok()
+                && count.running > 0
+                && event.attr().is_some()
+                && !event.is_doubtful;
+            if !is_plain {
+                *count = interpret(*count, event, layout, frame);
+            }
             if count.running < count.enabled {
                 count.value = count.value.map(f64::round);
             }

@@ -34,6 +34,7 @@ pub(crate) fn add<'a>(
     ratios::add(resolver, plan)?;
 
     let mut selection = Selection::new(user_bundles, resolver);
+    selection.with_nodes = true;
     if request.is_default() {
         selection.defaults()?;
     }

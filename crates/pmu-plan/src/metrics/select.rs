@@ -21,6 +21,8 @@ pub(super) struct Selection<'s, 'a> {
     pub(super) sets: Vec<MetricSet<'s, 'a>>,
     /// The sets of the vendor's tables, once they have been added.
     vendor: Option<std::ops::Range<usize>>,
+    /// Give the top-down bundle's columns their nodes, which a mere listing has no use for.
+    pub(super) with_nodes: bool,
 }
 
 pub(super) fn builtin_bundle(name: &str) -> Result<Option<Bundle<'static>>, Error> {
@@ -63,7 +65,7 @@ fn select<'a>(table: PmuTable<'a>, name: &str) -> Result<Vec<Metric<'a>>, Error>
 
 impl<'s, 'a> Selection<'s, 'a> {
     pub(super) fn new(user_bundles: &'a UserBundles, resolver: Resolver<'s, 'a>) -> Self {
-        Self { user_bundles, resolver, sets: Vec::new(), vendor: None }
+        Self { user_bundles, resolver, sets: Vec::new(), vendor: None, with_nodes: false }
     }
 
     /// The core types that the request can count on.
@@ -167,7 +169,7 @@ impl<'s, 'a> Selection<'s, 'a> {
             any |= !selected.is_empty();
             let namespace =
                 Namespace { own: entries.iter().map(def).collect(), tables: Vec::new() };
-            let is_tree = any && role == Role::Bundle(topdown::BUNDLE);
+            let is_tree = any && self.with_nodes && role == Role::Bundle(topdown::BUNDLE);
             let nodes = if is_tree { Outline::new(registry, core)?.nodes() } else { Vec::new() };
             self.sets.push(MetricSet { namespace, core: Some(core), selected, nodes });
         }
