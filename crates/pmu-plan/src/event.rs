@@ -98,6 +98,7 @@ impl Attr {
     }
 
     /// Whether this is `cpu-clock` or `task-clock`, which count every mode whatever they exclude.
+    #[inline]
     pub fn is_clock(&self) -> bool {
         self.kind == Self::SOFTWARE && self.code() < 2
     }
@@ -322,6 +323,7 @@ impl Event {
 
     /// The CPU time to report in place of its count, if any. The kernel's clocks count every mode whatever they exclude,
     /// so `task-clock:u` is `user_time`.
+    #[inline]
     pub fn cpu_time(&self) -> Option<Tool> {
         match self.source {
             Source::Tool(tool @ (Tool::UserTime | Tool::SystemTime)) => Some(tool),

@@ -21,6 +21,7 @@ macro_rules! id {
         impl Index<$id> for Plan {
             type Output = $item;
 
+            #[inline]
             fn index(&self, id: $id) -> &$item {
                 &self.$field[id.0]
             }
@@ -251,6 +252,7 @@ impl Plan {
     }
 
     /// The first event of a row, which has the row's scale, unit and cgroup.
+    #[inline]
     pub fn first_event(&self, row: RowId) -> &Event {
         &self[self[row].events[0]]
     }

@@ -56,6 +56,7 @@ impl Sample {
     }
 
     /// What the count would be had the event been on a counter whenever it was enabled.
+    #[inline]
     pub fn scaled(self) -> u64 {
         if self.running == 0 || self.running >= self.enabled {
             return self.value;

@@ -24,30 +24,43 @@ pub struct CountTable {
     sums: Vec<Option<Sum>>,
 }
 
-fn blank(cell: &Cell, why: Missing) -> Count {
-    let &Cell { row, place, counters, absent } = cell;
-    Count { place, counters, absent, ..Count::new(row, Err(why), 0, 0) }
-}
-
-/// One counter as a part of `cell`.
-#[inline]
-fn part(cell: &Cell, seen: &Observation, scales: bool) -> Count {
-    let sample = seen.sample.unwrap_or_default();
-    let value = match seen.sample {
-        Err(why) => Err(why),
-        _ if sample.running > 0 || sample.value > 0 => {
-            Ok(if scales { sample.scaled() } else { sample.value } as f64)
+impl Count {
+    /// Becomes what one counter saw.
+    #[inline]
+    fn observe(&mut self, seen: &Observation, scales: bool) {
+        self.elsewhere = seen.elsewhere;
+        match &seen.sample {
+            Ok(sample) => {
+                self.enabled = sample.enabled;
+                self.running = sample.running;
+                self.value = match () {
+                    () if sample.running > 0 || sample.value > 0 => {
+                        Ok(if scales { sample.scaled() } else { sample.value } as f64)
+                    }
+                    () if sample.enabled > 0 => {
+                        Err(Missing::NeverScheduled { cause: Starvation::NoTurn })
+                    }
+                    () if seen.elsewhere > 0 => Err(Missing::OtherCoreType),
+                    () => Err(Missing::Idle),
+                };
+            }
+            Err(why) => self.set_missing(*why),
         }
-        _ if sample.enabled > 0 => Err(Missing::NeverScheduled { cause: Starvation::NoTurn }),
-        _ if seen.elsewhere > 0 => Err(Missing::OtherCoreType),
-        _ => Err(Missing::Idle),
-    };
-    Count {
-        value,
-        enabled: sample.enabled,
-        running: sample.running,
-        elsewhere: seen.elsewhere,
-        ..blank(cell, Missing::Idle)
+    }
+
+    #[inline]
+    fn set_missing(&mut self, why: Missing) {
+        self.value = Err(why);
+        self.enabled = 0;
+        self.running = 0;
+    }
+
+    /// As in perf, what is not a counter has run for one read.
+    #[inline]
+    fn set_exact(&mut self, value: f64) {
+        self.value = Ok(value);
+        self.enabled = 1;
+        self.running = 1;
     }
 }
 
@@ -57,17 +70,18 @@ fn is_of_tasks(event: &Event) -> bool {
 
 /// Gives the sum of a cell's counters the meaning that it has for `event`.
 #[inline]
-fn interpret(sum: Count, event: &Event, layout: &Layout, frame: &Frame) -> Count {
-    let without = |why| Count { value: Err(why), enabled: 0, running: 0, ..sum };
-    // As in perf, what is not a counter has run for one read.
-    let exact = |value| Count { value: Ok(value), enabled: 1, running: 1, ..sum };
-    match (event.source, sum.value) {
+fn interpret(sum: &mut Count, event: &Event, layout: &Layout, frame: &Frame) {
+    match (&event.source, &mut sum.value) {
+        // Some kernels count for a cgroup without keeping its times.
+        (Source::Kernel(_), Ok(_)) if sum.running == 0 => sum.enabled = 0,
+        (Source::Kernel(_), Ok(0.0)) if event.is_doubtful => sum.set_missing(Missing::UnknownToPmu),
+        (Source::Kernel(_), Ok(value)) if sum.running < sum.enabled => *value = value.round(),
+        (Source::Kernel(_), Ok(_)) => {}
         (_, Err(Missing::NeverScheduled { cause })) => {
-            let known = frame.starvation.get(&layout.plan[sum.row].events[0]);
-            Count { value: Err(Missing::NeverScheduled { cause: *known.unwrap_or(&cause) }), ..sum }
+            *cause = *frame.starvation.get(&layout.plan[sum.row].events[0]).unwrap_or(cause);
         }
         (Source::Kernel(_), Err(Missing::Idle)) => {
-            without(match (&layout.places[sum.place], frame.when_silent) {
+            sum.set_missing(match (&layout.places[sum.place], frame.when_silent) {
                 (Place::Thread { tid, .. }, Missing::Idle) if frame.exited.contains(tid) => {
                     Missing::TargetGone
                 }
@@ -76,22 +90,24 @@ fn interpret(sum: Count, event: &Event, layout: &Layout, frame: &Frame) -> Count
                 (_, why) => why,
             })
         }
-        (_, Err(why)) if why != Missing::Idle => without(why),
-        // Some kernels count for a cgroup without keeping its times.
-        (Source::Kernel(_), _) if sum.running == 0 => Count { enabled: 0, ..sum },
-        (Source::Kernel(_), Ok(0.0)) if event.is_doubtful => without(Missing::UnknownToPmu),
-        (Source::Kernel(_), _) => sum,
-        (Source::Tool(Tool::Duration), _) => exact(frame.elapsed.as_nanos() as f64),
-        (Source::Constant(value), _) => exact(value),
-        (Source::Unavailable(cause), _) => without(Missing::Unavailable(cause)),
-        (_, value) => exact(value.unwrap_or(0.0)),
+        (_, &mut Err(why)) if !matches!(why, Missing::Idle) => sum.set_missing(why),
+        (Source::Tool(Tool::Duration), _) => sum.set_exact(frame.elapsed.as_nanos() as u64 as f64),
+        (&Source::Constant(value), _) => sum.set_exact(value),
+        (&Source::Unavailable(cause), _) => sum.set_missing(Missing::Unavailable(cause)),
+        (_, &mut value) => sum.set_exact(value.unwrap_or(0.0)),
     }
 }
 
 impl CountTable {
     /// A table in which every count is missing for one cause.
     pub fn missing(layout: Arc<Layout>, why: Missing) -> Self {
-        let counts: Vec<_> = layout.cells.iter().map(|cell| blank(cell, why)).collect();
+        let blank = |&Cell { row, place, counters, absent }| Count {
+            place,
+            counters,
+            absent,
+            ..Count::new(row, Err(why), 0, 0)
+        };
+        let counts: Vec<_> = layout.cells.iter().map(blank).collect();
         Self {
             parts: vec![0; counts.len()],
             sums: vec![None; counts.len()],
@@ -107,38 +123,34 @@ impl CountTable {
         let layout = &*self.layout;
         for seen in &frame.observations {
             let Some(cell) = layout.cell_of(seen.event, seen.site) else { continue };
-            let part =
-                part(&layout.cells[cell], seen, layout.scales && !layout.plan[seen.event].snapshot);
-            self.parts[cell] += 1;
-            match self.parts[cell] {
-                1 => self.counts[cell] = part,
-                // Even a level, such as a cache's occupancy, is the sum over its sites.
-                _ => self.sums[cell]
-                    .get_or_insert_with(|| Sum::of(&self.counts[cell], Quantity::Count))
-                    .add(&part),
+            let (count, parts) = (&mut self.counts[cell], &mut self.parts[cell]);
+            let scales = layout.scales && !layout.plan[seen.event].snapshot;
+            *parts += 1;
+            if *parts == 1 {
+                count.observe(seen, scales);
+                continue;
             }
+            // Even a level, such as a cache's occupancy, is the sum over its sites.
+            let sum = self.sums[cell].get_or_insert_with(|| Sum::of(count, Quantity::Count));
+            count.observe(seen, scales);
+            sum.add(count);
         }
-        for (position, (count, cell)) in self.counts.iter_mut().zip(&layout.cells).enumerate() {
-            let event = layout.plan.first_event(cell.row);
-            match std::mem::take(&mut self.parts[position]) {
-                0 => *count = blank(cell, Missing::Idle),
+        for (cell, count) in self.counts.iter_mut().enumerate() {
+            let event = layout.plan.first_event(count.row);
+            count.noise = None;
+            match std::mem::take(&mut self.parts[cell]) {
+                0 => {
+                    count.elsewhere = 0;
+                    count.set_missing(Missing::Idle);
+                }
                 1 => {}
                 _ => {
                     let estimates = layout.scales && !event.snapshot;
                     let total = |sum: Sum| if estimates { sum.total() } else { sum.plain() };
-                    *count = self.sums[position].take().map_or(*count, total);
+                    *count = self.sums[cell].take().map_or(*count, total);
                 }
             }
-            let is_plain = count.value.is_ok()
-                && count.running > 0
-                && event.attr().is_some()
-                && !event.is_doubtful;
-            if !is_plain {
-                *count = interpret(*count, event, layout, frame);
-            }
-            if count.running < count.enabled {
-                count.value = count.value.map(f64::round);
-            }
+            interpret(count, event, layout, frame);
             if let Some(shortfall) = frame.shortfall
                 && is_of_tasks(event)
                 && !count.value.is_err_and(Missing::is_unsupported)
@@ -159,6 +171,7 @@ impl CountTable {
     }
 
     /// Every count, by row and then by place.
+    #[inline]
     pub fn counts(&self) -> &[Count] {
         &self.counts
     }

@@ -261,7 +261,7 @@ impl Meter {
             self.learn_overhead(key)?;
         }
         if is_alone {
-            self.reader.counters().revive_evicted();
+            self.reader.revive_evicted(region.span());
         }
         let overhead = key.and_then(|key| self.overheads.as_ref()?.get(key));
         self.recent.swap(0, 1);

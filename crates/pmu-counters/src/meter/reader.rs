@@ -184,6 +184,7 @@ impl<P> Reader<P> {
         self.uncounted.read_usage(&mut snapshot.moment);
     }
 
+    #[inline(always)]
     fn read_by_call(&mut self, snapshot: &mut Snapshot) {
         for (index, group) in self.groups.iter().enumerate() {
             if group.pages.is_empty() {
@@ -212,6 +213,11 @@ impl<P> Reader<P> {
         is_steady.then(|| Route(route.finish()))
     }
 
+    #[inline]
+    pub(super) fn revive_evicted(&self, span: &Span) {
+        self.counters.revive_evicted(|position| span.end.samples[position]);
+    }
+
     /// Whether every hardware counter was read in user space at both ends.
     pub(super) fn was_in_user_space(&self, span: &Span) -> bool {
         let mut captures = span.start.captures.iter().chain(&span.end.captures).peekable();
@@ -238,12 +244,14 @@ impl<P> Reader<P> {
         overhead: &[u64],
         table: &mut CountTable,
     ) {
-        let pairs = start.samples.iter().zip(&end.samples).enumerate();
-        let bounds = pairs.map(|(position, (&start, &end))| {
-            let mut start = start?;
-            start.value = start.value.saturating_add(overhead.get(position).copied().unwrap_or(0));
-            Ok((start, end?))
-        });
+        let bounds = |position: usize| match (&start.samples[position], &end.samples[position]) {
+            (Ok(start), Ok(end)) => {
+                let value =
+                    start.value.saturating_add(overhead.get(position).copied().unwrap_or(0));
+                Ok((Sample { value, ..*start }, *end))
+            }
+            (Err(why), _) | (_, Err(why)) => Err(*why),
+        };
         let complete = |frame: &mut _| self.uncounted.complete(&start.moment, &end.moment, frame);
         self.counters.fill_between(bounds, complete, table);
     }

@@ -78,12 +78,18 @@ impl Uncounted {
         self.needs_clock || self.needs_usage.is_some()
     }
 
+    #[inline]
     pub(super) fn read_clock(&self, moment: &mut Moment) {
-        moment.time = self.needs_clock.then(Instant::now);
+        if self.needs_clock {
+            moment.time = Some(Instant::now());
+        }
     }
 
+    #[inline]
     pub(super) fn read_usage(&self, moment: &mut Moment) {
-        moment.usage = self.needs_usage.map(this::usage);
+        if let Some(whose) = self.needs_usage {
+            moment.usage = Some(this::usage(whose));
+        }
     }
 
     /// Puts these rows into a span's frame, in the place of whatever the counters said of them.

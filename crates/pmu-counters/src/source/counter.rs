@@ -68,6 +68,7 @@ impl Counter {
     }
 
     /// What it counted in a window. Trouble spoils only the windows that it touches.
+    #[inline]
     pub(super) fn over(&self, window: Window) -> Result<Sample, Missing> {
         let (start, end) = self.marks.bounds(window);
         if start.is_stale || end.is_stale || start.gaps != end.gaps {
@@ -79,15 +80,6 @@ impl Counter {
     /// What the latest read gave.
     pub(super) fn latest(&self) -> Result<Sample, Missing> {
         if self.marks.now.is_stale { Err(self.trouble) } else { Ok(self.raw) }
-    }
-
-    /// Makes the last interval that between two reads which the caller has kept.
-    pub(super) fn set_interval(&mut self, bounds: Result<(Sample, Sample), Missing>) {
-        let (start, end) = bounds.unwrap_or_default();
-        self.marks.read_before = Mark { sample: start, ..Mark::default() };
-        self.marks.last_read = Mark { sample: end, gaps: 0, is_stale: bounds.is_err() };
-        self.trouble = bounds.err().unwrap_or(self.trouble);
-        self.raw = end;
     }
 
     /// Records that a part of the count is gone.
@@ -127,12 +119,25 @@ impl Counter {
     }
 }
 
-/// Reads every member of a group. With `as_group`, its leader gives the values of all.
+/// Reads a group into its counters.
 pub(super) fn read_group(
     kernel: &dyn Kernel,
     members: &mut [Counter],
     as_group: bool,
     words: &mut [u64],
+) {
+    read_members(kernel, members, as_group, words, |_, member, sample| member.advance(sample));
+}
+
+/// Gives `each` the position and the sample of every member. With `as_group`, the leader gives the
+/// values of all.
+#[inline(always)]
+pub(super) fn read_members<K: Kernel + ?Sized>(
+    kernel: &K,
+    members: &mut [Counter],
+    as_group: bool,
+    words: &mut [u64],
+    mut each: impl FnMut(usize, &mut Counter, Result<Sample, Missing>),
 ) {
     let unread = |errno: rustix::io::Errno| Missing::Unread(errno.raw_os_error());
     let read = kernel.read(members[0].fd.as_fd(), words).map(|count| &words[..count]);
@@ -149,21 +154,25 @@ pub(super) fn read_group(
         }
         failed => {
             let why = failed.map_or_else(unread, |_| Missing::Evicted);
-            return members.iter_mut().for_each(|member| member.advance(Err(why)));
+            return members
+                .iter_mut()
+                .enumerate()
+                .for_each(|(at, member)| each(at, member, Err(why)));
         }
     };
-    let (given, others) = members.split_at_mut(values.len());
-    for (member, &value) in given.iter_mut().zip(values) {
-        member.advance(Ok(Sample { value, enabled, running }));
-    }
-    for member in others {
+    for (at, member) in members.iter_mut().enumerate() {
+        if let Some(&value) = values.get(at) {
+            each(at, member, Ok(Sample { value, enabled, running }));
+            continue;
+        }
         let mut own = [0; 3];
         let read = kernel.read(member.fd.as_fd(), &mut own).map_err(unread);
         let [value, enabled, running] = own;
         // A topdown event that is parted from `slots` reads as nothing.
-        member.advance(read.and_then(|count| match count {
+        let sample = read.and_then(|count| match count {
             0 => Err(Missing::LostWithCpu),
             _ => Ok(Sample { value, enabled, running }),
-        }));
+        });
+        each(at, member, sample);
     }
 }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use pmu_plan::Plan;
 
 use crate::sys::exec_watch::ExecWatch;
-use crate::{Target, Usage};
+use crate::{Setup, Target, Usage};
 
 /// Each watch locks two pages of memory, of which a user has only so much.
 const MOST_WATCHES: usize = 32;
@@ -51,7 +51,9 @@ impl ExecWatches {
         }
     }
 
-    pub(super) fn has_dropped(&self, task: u32) -> bool {
-        self.dropped.contains(&task)
+    /// Whether the counters of a site's `task` have been dropped in this run.
+    #[inline]
+    pub(super) fn has_dropped(&self, setup: &Setup, task: u32) -> bool {
+        self.dropped.iter().any(|&dropped| dropped == setup.current_id(task))
     }
 }

@@ -5,7 +5,7 @@
 
 use pmu_readings::Sample;
 
-use super::{Absence, Counters, Pass, Purpose, Window};
+use super::{Absence, Counter, Counters, Pass, Purpose, Window};
 use crate::{Aggregation, Count, Missing, Place, Readings, Shortfall, Target};
 
 impl Counters<'_> {
@@ -14,7 +14,8 @@ impl Counters<'_> {
         self.fill_frame(window);
         self.readings.update(&self.frame);
         for cell in 0..self.readings.counts().len() {
-            self.look_into(self.readings.counts()[cell]);
+            let count = self.readings.counts()[cell];
+            self.look_into(&count);
         }
         if self.add_causes() {
             self.readings.update(&self.frame);
@@ -22,8 +23,7 @@ impl Counters<'_> {
         &self.readings
     }
 
-    pub(super) fn fill_frame(&mut self, window: Window) {
-        self.find_residency(window);
+    fn fill_frame(&mut self, window: Window) {
         let all_alike =
             || self.counters.windows(2).all(|pair| pair[0].is_wanted == pair[1].is_wanted);
         self.frame.elapsed = self.times.duration(window);
@@ -40,11 +40,7 @@ impl Counters<'_> {
             Shortfall::Survivors => window == Window::Run,
             _ => self.setup.aggregation != Aggregation::Thread,
         });
-        self.frame.observations.clear();
-        for &(event, site, why) in &self.refusals {
-            self.frame.push(event, site, Err(why));
-        }
-        self.observe_counters(window);
+        self.observe(|_, counter| Ok((counter.over(window)?, counter.raw.value)));
         for (event, site, value) in self.times.cpu_times(window) {
             self.frame.push(event, site, Ok(Sample { value, enabled: 0, running: 0 }));
         }
@@ -64,34 +60,59 @@ impl Counters<'_> {
         }
     }
 
-    fn observe_counters(&mut self, window: Window) {
+    /// Makes the frame's observations those of the counters. `measure` gives, for a counter and its
+    /// position, what it counted in the window and its value at the end.
+    #[inline]
+    pub(super) fn observe(
+        &mut self,
+        measure: impl Fn(usize, &Counter) -> Result<(Sample, u64), Missing>,
+    ) {
+        if self.passes[self.pass].residency.is_needed() {
+            self.find_residency(&|position, counter| Ok(measure(position, counter)?.0));
+        }
+        self.frame.observations.clear();
+        for &(event, site, why) in &self.refusals {
+            self.frame.push(event, site, Err(why));
+        }
         let Pass { groups, residency, .. } = &self.passes[self.pass];
         for group in groups {
             let task = group.site.task;
             let is_dropped =
-                task.is_some_and(|task| self.exec_watches.has_dropped(self.setup.current_id(task)));
-            for counter in &self.counters[group.members.clone()] {
+                task.is_some_and(|task| self.exec_watches.has_dropped(&self.setup, task));
+            for position in group.members.clone() {
+                let counter = &self.counters[position];
                 let Purpose::Count(id) = counter.purpose else { continue };
+                let measured = if is_dropped {
+                    Err(Missing::DroppedAtExec)
+                } else {
+                    measure(position, counter)
+                };
+                let (mut raw, level) = match measured {
+                    Ok(measured) => measured,
+                    Err(why) => {
+                        self.frame.push(id, group.site, Err(why));
+                        continue;
+                    }
+                };
                 let event = &self.plan[id];
-                let raw =
-                    if is_dropped { Err(Missing::DroppedAtExec) } else { counter.over(window) };
-                let mut elsewhere = 0;
-                let sample = raw.and_then(|mut raw| {
-                    if event.snapshot {
-                        raw.value = counter.raw.value;
-                    } else if event.cpu_time().is_some() {
-                        // The value comes from the clocks, and only the times from this counter.
-                        raw.value = 0;
+                if event.snapshot {
+                    raw.value = level;
+                } else if event.cpu_time().is_some() {
+                    // The value comes from the clocks, and only the times from this counter.
+                    raw.value = 0;
+                }
+                match group.absence {
+                    Absence::Multiplexed => {}
+                    Absence::Harmless => raw.enabled = raw.running,
+                    Absence::OnHybrid { core_type, .. } => {
+                        let own = residency.correct(task, core_type, raw);
+                        let elsewhere =
+                            own.map_or(0, |own| raw.enabled.saturating_sub(own.enabled));
+                        self.frame.push(id, group.site, own).elsewhere = elsewhere;
+                        continue;
                     }
-                    match group.absence {
-                        Absence::Multiplexed => Ok(raw),
-                        Absence::Harmless => Ok(Sample { enabled: raw.running, ..raw }),
-                        Absence::OnHybrid { core_type, .. } => residency
-                            .correct(task, core_type, raw)
-                            .inspect(|own| elsewhere = raw.enabled.saturating_sub(own.enabled)),
-                    }
-                });
-                self.frame.push(id, group.site, sample).elsewhere = elsewhere;
+                }
+                self.frame.push(id, group.site, Ok(raw));
             }
         }
     }
@@ -99,7 +120,7 @@ impl Counters<'_> {
     /// Notes a missing count whose cause may be found out. That takes system calls, so it is done only
     /// for what turns out to be missing.
     #[inline]
-    pub(super) fn look_into(&mut self, count: Count) {
+    pub(super) fn look_into(&mut self, count: &Count) {
         match count.value {
             Err(Missing::NeverScheduled { .. }) => {
                 self.starved.push(self.plan[count.row].events[0])
@@ -112,7 +133,12 @@ impl Counters<'_> {
     }
 
     /// Finds the causes of what has been [looked into](Self::look_into), and says whether any is new.
+    #[inline]
     pub(super) fn add_causes(&mut self) -> bool {
+        !(self.starved.is_empty() && self.idle_places.is_empty()) && self.find_causes()
+    }
+
+    fn find_causes(&mut self) -> bool {
         let known = |this: &Self| {
             (this.frame.starvation.len(), this.frame.exited.len(), this.is_target_gone)
         };
@@ -135,24 +161,22 @@ impl Counters<'_> {
         known(self) != before
     }
 
-    fn find_residency(&mut self, window: Window) {
+    fn find_residency(&mut self, measure: &dyn Fn(usize, &Counter) -> Result<Sample, Missing>) {
         let Pass { groups, residency, .. } = &mut self.passes[self.pass];
-        if !residency.is_needed() {
-            return;
-        }
         residency.clear();
         for group in groups.iter() {
             let leader = &self.counters[group.members.start];
+            let times = measure(group.members.start, leader);
             match (group.absence, leader.purpose) {
                 (_, Purpose::Witness(witness)) => {
-                    residency.observe_witness(group.site.task, witness, leader.over(window))
+                    residency.observe_witness(group.site.task, witness, times)
                 }
                 (Absence::OnHybrid { core_type, expected_share }, _) => {
                     residency.observe(
                         group.site.task,
                         core_type,
                         expected_share,
-                        leader.over(window).unwrap_or_default(),
+                        times.unwrap_or_default(),
                     );
                 }
                 _ => {}

@@ -33,7 +33,7 @@ use self::passes::Pass;
 use self::times::Times;
 use crate::open::affinity::Pin;
 use crate::open::negotiate::Fallback;
-use crate::sys::kernel::{Kernel, Site, Start};
+use crate::sys::kernel::{Kernel, Sample, Site, Start};
 use crate::sys::perf::Linux;
 use crate::{Caveat, Error, Exit, Held, Missing, Readings, Setup, Shortfall, Target, Usage};
 use pmu_readings::Layout;
@@ -228,10 +228,12 @@ impl<'m> Counters<'m> {
     }
 
     /// Gives pinned groups that have lost their counters another chance, which the kernel does not.
-    pub(crate) fn revive_evicted(&self) {
+    /// `latest` gives what the counter at a position last read as.
+    #[inline]
+    pub(crate) fn revive_evicted(&self, latest: impl Fn(usize) -> Result<Sample, Missing>) {
         for group in &self.passes[self.pass].groups {
             let leader = &self.counters[group.members.start];
-            if leader.latest() == Err(Missing::Evicted) {
+            if matches!(latest(group.members.start), Err(Missing::Evicted)) {
                 // If this fails, the next read says so again.
                 let _ = self.kernel.switch(leader.fd.as_fd(), true);
             }
@@ -359,7 +361,7 @@ impl<'m> Counters<'m> {
     pub fn read(&mut self) -> &Readings {
         self.times.read(self.machine);
         self.read_wanted();
-        self.revive_evicted();
+        self.revive_evicted(|position| self.counters[position].latest());
         self.counters.iter_mut().for_each(|counter| counter.marks.end_interval());
         self.readings_of(Window::Interval)
     }

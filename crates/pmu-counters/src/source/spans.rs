@@ -10,9 +10,10 @@ use std::sync::Arc;
 use pmu_plan::{EventId, Plan, RowId};
 use pmu_sysfs::Machine;
 
-use super::counter::read_group;
-use super::{Counters, Window, opener};
+use super::counter::read_members;
+use super::{Counters, opener};
 use crate::sys::kernel::{Kernel, Sample, Site};
+use crate::sys::perf::Linux;
 use crate::{Caveat, Error, Missing, Readings, Setup};
 use pmu_readings::{CountTable, Frame, Layout};
 
@@ -68,32 +69,32 @@ impl<'m> Counters<'m> {
     }
 
     /// Reads one of the [`open_groups`](Self::open_groups) into its counters' positions in `samples`.
+    #[inline(always)]
     pub(crate) fn read_group(&mut self, group: usize, samples: &mut [Result<Sample, Missing>]) {
         let group = &self.passes[self.pass].groups[group];
         let members = &mut self.counters[group.members.clone()];
-        read_group(self.kernel, members, group.read_as_group, &mut self.words);
-        for (member, sample) in members.iter().zip(&mut samples[group.members.clone()]) {
-            *sample = member.latest();
-        }
+        let samples = &mut samples[group.members.clone()];
+        read_members(&Linux, members, group.read_as_group, &mut self.words, |at, _, sample| {
+            samples[at] = sample
+        });
     }
 
-    /// Fills `table` for a span, given each counter's samples at its start and its end. `complete` adds
-    /// what the caller has measured itself.
+    /// Fills `table` for a span. `bounds` gives the samples at its start and its end of the counter at a
+    /// position. `complete` adds what the caller has measured itself.
+    #[inline]
     pub(crate) fn fill_between(
         &mut self,
-        bounds: impl Iterator<Item = Result<(Sample, Sample), Missing>>,
+        bounds: impl Fn(usize) -> Result<(Sample, Sample), Missing>,
         complete: impl FnOnce(&mut Frame),
         table: &mut CountTable,
     ) {
-        for (counter, bounds) in self.counters.iter_mut().zip(bounds) {
-            counter.set_interval(bounds);
-        }
-        self.fill_frame(Window::Interval);
-        // These counters are never disabled, although no time is kept for them.
-        self.frame.when_silent = Missing::Idle;
+        self.observe(|position, _| {
+            bounds(position).map(|(start, end)| (end.since(start), end.value))
+        });
+        self.frame.shortfall = self.shortfall;
         complete(&mut self.frame);
         table.fill(&self.frame);
-        table.counts().iter().for_each(|&count| self.look_into(count));
+        table.counts().iter().for_each(|count| self.look_into(count));
         if self.add_causes() {
             table.fill(&self.frame);
         }

@@ -92,6 +92,7 @@ impl Kernel for Linux {
         checked(unsafe { ioctl(counter.as_raw_fd(), 0) }).map(drop)
     }
 
+    #[inline(always)]
     fn read(&self, counter: BorrowedFd<'_>, words: &mut [u64]) -> Result<usize> {
         rustix::io::retry_on_intr(|| rustix::io::read(counter, words.as_mut_bytes()))
             .map(|bytes| bytes / 8)
