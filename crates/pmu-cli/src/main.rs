@@ -18,6 +18,7 @@ mod export;
 mod flags;
 mod list;
 mod man;
+mod results;
 mod snapshot;
 mod stat;
 mod subcommand;

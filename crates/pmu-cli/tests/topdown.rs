@@ -30,3 +30,12 @@ fn json_is_alone_on_stderr_and_a_page_is_written() {
         ran.stdout.contains("<p>pmu-cli topdown</p>") && ran.stdout.contains("no top-down tree")
     );
 }
+
+#[test]
+fn results_that_cannot_be_written_fail_the_run_and_leave_the_page() {
+    let script =
+        "pmu-cli topdown -o /dev/full --html page true; echo $?; grep -c 'no top-down' page";
+    let ran = shell(&format!("{UNKNOWN_CPU}; {script}"));
+    assert_eq!(ran.stdout, "125\n1\n", "{}", ran.stderr);
+    assert!(ran.stderr.contains("cannot write the results"), "{}", ran.stderr);
+}

@@ -23,7 +23,6 @@ pub use meter::{
 pub use open::probe::Trial;
 pub use open::selection::Selection;
 pub use open::setup::{Setup, Target};
-pub use open::topology::read_topology;
 pub use pmu_plan::Request;
 pub use pmu_readings::{
     Aggregation, Caveat, Count, MetricValue, Missing, Place, Readings, Repeats, Shortfall, Spread,

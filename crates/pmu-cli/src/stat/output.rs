@@ -1,28 +1,21 @@
-//! Where the results and notes of `stat` go.
-//!
-//! Results go to stderr or a file, and notes to stderr. Notes are left out where a program would take
-//! them for CSV or JSON.
+//! Printing the readings of `stat`, and keeping them for its notes and its page.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Write};
 use std::time::Duration;
 
-use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 use pmu_counters::{Aggregation, Missing, Outcome, Readings, Repeats, Signals};
-use pmu_report::format::printable_lines;
 use pmu_report::html::StatPage;
 use pmu_report::{Layout, Notes, Printer, Style, Subject, TreeView};
 
 use super::Flags;
 use crate::destination::Destination;
+use crate::results::{self, Results};
 use crate::sys::{self, duplicate_inherited};
 
 pub(super) struct Output<'s> {
-    signals: &'s Signals,
-    /// `None` is stderr.
-    file: Option<File>,
+    results: Results<'s>,
     printer: Printer,
     notes: Notes,
     page: Option<(StatPage, Destination)>,
@@ -32,7 +25,7 @@ pub(super) struct Output<'s> {
     is_text: bool,
     /// The results say in one line that the task never ran on a type of core.
     folds_unused_cores: bool,
-    shows_notes: bool,
+
     shows_times: bool,
 }
 
@@ -44,18 +37,16 @@ pub(super) fn log_descriptor(flags: &Flags) -> Result<Option<File>> {
         .transpose()
 }
 
-/// Where the results go, unless that is stderr. Opening a FIFO waits, so signals must still work.
+/// Where the results go, unless that is stderr.
 pub(super) fn open_file(flags: &Flags, log: Option<File>) -> Result<Option<File>> {
     let own = &flags.output;
-    let Some(path) = own.output.as_ref().filter(|path| path.as_os_str() != "-" && !own.quiet)
-    else {
-        return Ok(log);
-    };
-    let start =
-        if own.json_output { String::new() } else { format!("# started on {}\n", sys::now()) };
-    let opened = pmu_file::open_stream(path, own.append)
-        .and_then(|mut file| file.write_all(start.as_bytes()).map(|()| file));
-    opened.map(Some).with_context(|| format!("cannot write {}", path.display()))
+    let path = own.output.as_deref().filter(|_| !own.quiet);
+    let Some((mut file, path)) = results::open(path, own.append)?.zip(path) else { return Ok(log) };
+    if !own.json_output {
+        writeln!(file, "# started on {}", sys::now())
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(Some(file))
 }
 
 impl<'s> Output<'s> {
@@ -74,11 +65,11 @@ impl<'s> Output<'s> {
             None => Layout::Text,
         });
         let is_text = style.layout == Layout::Text;
+        let mut results = Results::new(file, is_text, signals);
+        results.shows_notes &= !own.quiet;
         if is_text {
             style.numerals = sys::numerals();
-            style.color =
-                file.as_ref().map_or_else(|| AutoStream::choice(&io::stderr()), AutoStream::choice)
-                    != ColorChoice::Never;
+            style.color = results.has_color();
         }
         if own.no_big_num {
             style.numerals.thousands.clear();
@@ -96,17 +87,11 @@ impl<'s> Output<'s> {
             && !style.metric_only
             && flags.places.aggregation() == Aggregation::Global
             && !flags.target.per_thread;
-        // A program that parses stderr must find only CSV or JSON there.
-        let shows_notes = !own.quiet
-            && (is_text
-                || io::stderr().is_terminal()
-                || file.as_ref().is_some_and(is_apart_from_stderr));
         Ok(Self {
-            signals,
+            results,
             is_text,
             folds_unused_cores,
             has_results: false,
-            file,
             page: html.map(|file| {
                 (
                     StatPage::new(subject.clone())
@@ -118,18 +103,17 @@ impl<'s> Output<'s> {
             printer: Printer::new(style, subject),
             notes: Notes::default(),
             is_quiet: own.quiet,
-            shows_notes,
             shows_times: own.verbose > 0,
         })
     }
 
     /// Whether a reader of a value also sees the notes on it.
     pub(super) fn shows_caveats_with_values(&self) -> bool {
-        self.is_text && self.shows_notes
+        self.is_text && self.results.shows_notes
     }
 
     fn observe(&mut self, readings: &Readings) {
-        if self.shows_notes {
+        if self.results.shows_notes {
             self.notes.observe(readings);
         }
         for count in if self.shows_times { readings.counts() } else { &[] } {
@@ -144,13 +128,7 @@ impl<'s> Output<'s> {
     }
 
     fn print(&mut self, text: impl FnOnce(&mut Printer) -> &str) -> io::Result<()> {
-        let stderr = io::stderr();
-        let to = self.file.as_ref().map_or(stderr.as_fd(), AsFd::as_fd);
-        if self.is_quiet {
-            Ok(())
-        } else {
-            self.signals.write_all(to, text(&mut self.printer).as_bytes())
-        }
+        if self.is_quiet { Ok(()) } else { self.results.print(text(&mut self.printer)) }
     }
 
     pub(super) fn run(&mut self, readings: &Readings) -> Result<()> {
@@ -181,9 +159,7 @@ impl<'s> Output<'s> {
 
     /// Says something that is not a result, unless that would spoil CSV or JSON.
     pub(super) fn warn(&mut self, message: &str) {
-        if self.shows_notes {
-            self.announce(message);
-        }
+        self.results.note(message);
     }
 
     /// Prints the notes on what has been printed, and returns the page that is still to be written.
@@ -191,20 +167,12 @@ impl<'s> Output<'s> {
         if self.folds_unused_cores {
             self.notes.forget(Missing::OtherCoreType);
         }
-        if has_printed && !self.notes.is_empty() {
-            self.announce(self.notes.to_string().trim_end());
+        if has_printed {
+            self.results.note(&self.notes.to_string());
         }
         self.page.filter(|_| self.has_results)
     }
-}
 
-/// Whether `file` is something other than what stderr is, as it is not after `--log-fd 1 2>&1`.
-fn is_apart_from_stderr(file: &File) -> bool {
-    let identity = |fd| rustix::fs::fstat(fd).map(|stat| (stat.st_dev, stat.st_ino));
-    identity(file.as_fd()) != identity(io::stderr().as_fd())
-}
-
-impl Output<'_> {
     pub(super) fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()> {
         self.observe(readings);
         self.page.iter_mut().for_each(|(page, _)| page.interval(time, readings));
@@ -213,9 +181,7 @@ impl Output<'_> {
 
     pub(super) fn announce(&mut self, message: &str) {
         if !self.is_quiet {
-            // Remarks are not worth ending a measurement for.
-            let _ =
-                self.signals.write_all(io::stderr(), (printable_lines(message) + "\n").as_bytes());
+            self.results.announce(message);
         }
     }
 }

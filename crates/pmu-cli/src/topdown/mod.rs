@@ -14,9 +14,12 @@ use clap::{ArgMatches, value_parser};
 use pmu_counters::{Environment, Progress, Session, Signals, Trial, raise_descriptor_limit};
 use pmu_plan::{Planner, Request, Scope, TreeRequest};
 use pmu_report::TreeView;
+use pmu_report::html::StatPage;
 
 use self::output::Output;
+use crate::destination::Destination;
 use crate::flags::{Aim, CommandLine, Job, ModeFlags, PlaceFlags, TargetFlags};
+use crate::results::{self, Results};
 use crate::subcommand::Subcommand;
 
 /// For how long `--drilldown` counts each step, if neither a command nor `--timeout` says.
@@ -159,9 +162,12 @@ impl Subcommand for Flags {
         // Only Intel's tables go deeper than the built-in tree.
         let is_intel = environment.machine.cpuid().is_some_and(|id| id.starts_with("GenuineIntel"));
         let could_go_deeper = is_intel && environment.catalogs.imported().is_none();
-        let files = output::Files::open(self.output.as_deref(), self.html.as_deref())?;
+        let html = self.html.as_deref().map(Destination::new).transpose()?;
+        let file = results::open(self.output.as_deref(), false)?;
         let signals = Signals::catch()?.adopt_orphans();
-        let mut output = Output::new(files, view, self.json_output, job.subject.clone(), &signals);
+        let page = html.as_ref().map(|_| StatPage::new(job.subject.clone()));
+        let results = Results::new(file, !self.json_output, &signals);
+        let mut output = Output::new(results, page, view, self.json_output);
         raise_descriptor_limit();
 
         let mut progress = Progress::default();
@@ -189,11 +195,13 @@ impl Subcommand for Flags {
             output.view.import = Some(crate::catalog::import_command());
         }
         // What the earlier steps found is shown even if a later one failed.
-        let page = output.finish(&progress, self.aim().command_line().is_some());
+        let (printed, page) = output.finish(&progress, self.aim().command_line().is_some());
         drop(signals);
-        page?.map_or(Ok(()), |(page, file)| {
-            file.write(page.to_html(&environment.machine.identity()))
-        })?;
+        // The page is written even if the printed results could not be.
+        if let Some((page, file)) = page.zip(html) {
+            file.write(page.to_html(&environment.machine.identity()))?;
+        }
+        printed?;
         measured.map(|()| progress.status)
     }
 }

@@ -1,48 +1,22 @@
 //! Gathering the trees of `topdown` as its runs end, and printing them.
 
-use std::fs::File;
-use std::io::{self, IsTerminal};
-use std::os::fd::AsFd;
-use std::path::Path;
+use std::io;
 use std::time::Duration;
 
-use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
-use pmu_counters::{Hooks, Missing, Observer, Outcome, Progress, Readings, Signals};
+use pmu_counters::{Hooks, Missing, Observer, Outcome, Progress, Readings};
 use pmu_readings::Tree;
 use pmu_report::html::StatPage;
-use pmu_report::{Notes, Subject, TreeView};
+use pmu_report::{Notes, TreeView};
 
-use crate::destination::Destination;
-
-/// The outputs, which are opened before signals are held back, because opening a FIFO waits.
-pub(super) struct Files {
-    /// `None` is stderr.
-    results: Option<File>,
-    page: Option<Destination>,
-}
-
-impl Files {
-    pub(super) fn open(results: Option<&Path>, page: Option<&Path>) -> Result<Self> {
-        let open = |path: &Path| {
-            pmu_file::open_stream(path, false)
-                .with_context(|| format!("cannot write {}", path.display()))
-        };
-        let page = page.map(Destination::new).transpose()?;
-        Ok(Self {
-            page,
-            results: results.filter(|path| path.as_os_str() != "-").map(open).transpose()?,
-        })
-    }
-}
+use crate::results::Results;
 
 pub(super) struct Output<'s> {
     pub(super) trees: Vec<Tree>,
-    file: Option<File>,
-    page: Option<(StatPage, Destination)>,
+    results: Results<'s>,
+    page: Option<StatPage>,
     pub(super) view: TreeView,
     is_json: bool,
-    signals: &'s Signals,
     notes: Notes,
     runs: u64,
     has_intervals: bool,
@@ -50,45 +24,32 @@ pub(super) struct Output<'s> {
 
 impl<'s> Output<'s> {
     pub(super) fn new(
-        files: Files,
+        results: Results<'s>,
+        page: Option<StatPage>,
         mut view: TreeView,
         is_json: bool,
-        subject: Subject,
-        signals: &'s Signals,
     ) -> Self {
-        let page = files.page.map(|file| (StatPage::new(subject), file));
-        let choice = files
-            .results
-            .as_ref()
-            .map_or_else(|| AutoStream::choice(&io::stderr()), AutoStream::choice);
-        view.color = choice != ColorChoice::Never;
+        view.color = results.has_color();
         Self {
             trees: Vec::new(),
-            file: files.results,
+            results,
             page,
             view,
             is_json,
-            signals,
             notes: Notes::default(),
             runs: 0,
             has_intervals: false,
         }
     }
 
-    fn print(&self, text: &str) -> io::Result<()> {
-        let stderr = io::stderr();
-        self.signals
-            .write_all(self.file.as_ref().map_or(stderr.as_fd(), AsFd::as_fd), text.as_bytes())
-    }
-
-    /// Prints the trees and notes, and returns the page that is still to be written.
+    /// Prints the trees and notes. Returns how that went, and the page that is still to be written.
     pub(super) fn finish(
         mut self,
         progress: &Progress,
         has_command: bool,
-    ) -> Result<Option<(StatPage, Destination)>> {
+    ) -> (Result<()>, Option<StatPage>) {
         if self.runs == 0 {
-            return Ok(None);
+            return (Ok(()), None);
         }
         let results = match (self.is_json, self.has_intervals) {
             (true, true) => String::new(),
@@ -103,36 +64,25 @@ impl<'s> Output<'s> {
                 format!("{heading}{trees}{advice}{}\n", steps.unwrap_or_default())
             }
         };
-        let printed = self.print(&results);
-        // A program that parses stderr must find only JSON there.
-        if !self.is_json || self.file.is_some() || io::stderr().is_terminal() {
-            self.notes.forget(Missing::OtherCoreType);
-            let unlike = progress.difference().map(|how| {
-                format!(
-                    "note: the runs were not alike, so the levels may not fit together: {how}\n"
-                )
-            });
-            // Notes are not worth failing for.
-            let _ = self.signals.write_all(
-                io::stderr(),
-                format!("{}{}", self.notes, unlike.unwrap_or_default()).as_bytes(),
-            );
+        let printed = self.results.print(&results).context("cannot write the results");
+        self.notes.forget(Missing::OtherCoreType);
+        self.results.note(&self.notes.to_string());
+        if let Some(how) = progress.difference() {
+            self.results.note(&format!(
+                "note: the runs were not alike, so the levels may not fit together: {how}"
+            ));
         }
-        self.page.iter_mut().for_each(|(page, _)| page.trees(std::mem::take(&mut self.trees)));
-        // The page is written even if the printed results could not be.
-        if self.page.is_none() {
-            printed.context("cannot write the results")?;
-        }
-        Ok(self.page.map(|(page, file)| (page.with_view(self.view), file)))
+        self.page.iter_mut().for_each(|page| page.trees(std::mem::take(&mut self.trees)));
+        (printed, self.page.map(|page| page.with_view(self.view)))
     }
 }
 
 impl Observer for Output<'_> {
     fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()> {
         self.has_intervals = true;
-        self.page.iter_mut().for_each(|(page, _)| page.interval(time, readings));
+        self.page.iter_mut().for_each(|page| page.interval(time, readings));
         let trees = Tree::by_place(readings);
-        self.print(&match self.is_json {
+        self.results.print(&match self.is_json {
             true => self.view.json(&trees, Some(time)),
             false => format!("\n At {:.3} s:\n{}", time.as_secs_f64(), self.view.trees(&trees)),
         })
@@ -154,7 +104,7 @@ impl Hooks for Output<'_> {
             self.page
                 .iter_mut()
                 .filter(|_| progress.repetition == 1)
-                .for_each(|(page, _)| page.run(outcome.readings));
+                .for_each(|page| page.run(outcome.readings));
         }
         outcome.failure.take().map_or(Ok(()), Err).context("cannot write the results")
     }

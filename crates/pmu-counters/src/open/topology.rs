@@ -6,10 +6,7 @@ use pmu_sysfs::{Level, Machine};
 use crate::Error;
 
 /// The topology of `cpus`, as far as each of `aggregations` needs it.
-///
-/// # Errors
-/// If sysfs cannot be read.
-pub fn read_topology(
+pub(crate) fn read_topology(
     machine: &Machine,
     cpus: impl IntoIterator<Item = u32>,
     aggregations: &[Aggregation],

@@ -232,8 +232,8 @@ impl Counters<'_> {
     /// Gives a CPU that was offline at first a detached copy of each group that opens there.
     fn add_cpu(&mut self, cpu: u32) {
         let aggregation = self.setup.aggregation;
-        let topology =
-            crate::read_topology(self.machine, [cpu], &[aggregation]).unwrap_or_default();
+        let topology = crate::open::topology::read_topology(self.machine, [cpu], &[aggregation])
+            .unwrap_or_default();
         let place = topology.place_of(cpu, aggregation);
         if !place.is_ok_and(|place| Arc::make_mut(&mut self.layout).add_cpu(cpu, &place)) {
             return self.add_caveat(Caveat::CpuWithoutPlace(cpu), None);
