@@ -63,7 +63,7 @@ fn read_table(table: PmuTable<'_>) -> Result<(), CatalogError> {
         let event = event?;
         black_box((event.encoding().to_string(), event.terms().count(), event.counters()));
         black_box((event.retire_latency(), event.brief()?, event.long()?));
-        black_box((table.event(event.name())?, table.counters()));
+        black_box((table.event(event.name())?, table.general_counters()));
     }
     for metric in table.metrics().chain(table.metrics_in_group("Flops")) {
         let metric = metric?;

@@ -44,9 +44,8 @@ impl Findings {
 
 pub(crate) fn run(args: &Args) -> Result<()> {
     let tree = Tree::open(&args.source, &mut |_| {})?;
-    let file = tempfile::NamedTempFile::new()?;
-    std::fs::write(&file, compile(&tree, Mode::Lenient, &mut |_| {})?.bytes)?;
-    let catalogs = Catalogs::with_file(&file)?;
+    let compiled = compile(&tree, Mode::Lenient, &mut |_| {})?;
+    let catalogs = Catalogs::with_bytes(&args.source, &compiled.bytes)?;
     let vendors = catalogs.imported().context("nothing was imported")?;
 
     let mut findings = Findings::default();

@@ -3,18 +3,18 @@
 use std::fs;
 use std::path::Path;
 
-use pmu_events::{Catalog, IdRule, cpuid_matches};
+use pmu_events::{Catalog, cpuid_matches};
 use proptest::strategy::{Strategy, ValueTree};
 use proptest::string::string_regex;
 use proptest::test_runner::TestRunner;
 
 /// CPU ids that `pattern` describes.
 fn samples(arch: &str, pattern: &str, runner: &mut TestRunner) -> Vec<String> {
-    let ids = match IdRule::new(arch, pattern) {
-        IdRule::Midr => format!("{}[0-3]{}[0-9a-f]", &pattern[..12], &pattern[13..17]),
-        IdRule::WithoutStepping => format!("{pattern}-[0-9A-F]"),
+    let ids = match arch {
+        "arm64" => format!("{}[0-3]{}[0-9a-f]", &pattern[..12], &pattern[13..17]),
+        "x86" if pattern.matches('-').count() != 3 => format!("{pattern}-[0-9A-F]"),
         // The dots of s390's patterns stand for commas.
-        IdRule::Whole => pattern.trim_matches(['^', '$']).replace('.', ",").replace("\\,", "\\."),
+        _ => pattern.trim_matches(['^', '$']).replace('.', ",").replace("\\,", "\\."),
     };
     let ids = string_regex(&ids).unwrap();
     (0..20).map(|_| ids.new_tree(runner).unwrap().current()).collect()

@@ -55,7 +55,7 @@ fn lacks_git() -> bool {
 }
 
 fn has_kernel_source() -> bool {
-    pmu_jevents::find_kernel_source("/usr/src".as_ref()).is_some()
+    pmu_jevents::has_local_candidates("/usr/src".as_ref(), "".as_ref())
 }
 
 #[test]

@@ -6,14 +6,12 @@
 
 use std::cmp::Ordering::{self, Equal, Less};
 
+use crate::catalog::{PERF_SOURCE, Version};
 use crate::{Catalog, Result};
 
 /// A catalog is taken for a kernel's whole tree if it has one in this many of the other's models
 /// for its architectures. With fewer it is a selection, and what it lacks says nothing of its age.
 const WHOLE_TREE_SHARE: usize = 4;
-
-/// How the source of a catalog starts if it was made from perf's listing. The release follows.
-pub(crate) const PERF_SOURCE: &str = "perf version ";
 
 /// The age of one catalog beside another. In each field, `Less` means older.
 #[derive(Clone, Copy, Debug)]
@@ -78,9 +76,6 @@ impl Age {
     }
 }
 
-/// The numbers of a mapfile's version, if it is known.
-pub(crate) type Version = Option<[u16; 3]>;
-
 /// A model's architecture and name, and its version.
 type Entry<'a> = ((&'a str, &'a str), Version);
 
@@ -110,6 +105,18 @@ fn release(source: &str) -> Option<(u32, u32)> {
         let rest = name.strip_prefix("linux-")?;
         numbers(rest.strip_prefix("source-").unwrap_or(rest))
     })
+}
+
+impl Catalog<'_> {
+    /// Whether the tables as a whole are older than those of `other`. It is judged by the versions
+    /// in the mapfiles, by the CPUs that each knows, and by a Linux release in the sources' names.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
+    pub fn is_older_than(self, other: Catalog<'_>) -> Result<bool> {
+        Ok(Age::beside_any(self, other)?.is_older())
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::ops::Deref;
 
 use crate::layout::{BundleMetricRecord, BundleRecord, Span};
 use crate::reader::{Reader, non_empty, split_list};
-use crate::{Metric, Model, Result};
+use crate::{Metric, Result};
 
 /// A named set of metrics, with a formula for each CPU that it covers.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +38,7 @@ impl<'a> Bundle<'a> {
     /// The metrics for all CPUs, in the order in which they were written. A name repeats for other
     /// models or PMUs. A metric with no groups is a helper that others refer to.
     pub fn metrics(self) -> impl Iterator<Item = Result<BundleMetric<'a>>> {
-        self.reader.each(self.metrics, |reader, record: &BundleMetricRecord| {
+        self.reader.each(Ok(self.metrics), |reader, record: &BundleMetricRecord| {
             Ok(BundleMetric {
                 metric: Metric::load(reader, &record.metric)?,
                 parent: reader.text(record.parent)?,
@@ -65,11 +65,6 @@ impl<'a> BundleMetric<'a> {
     /// The models that it is for, as `arch/name`. None means that it is for any CPU.
     pub fn models(&self) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
         split_list(self.models)
-    }
-
-    /// Whether it is for `model`, which may come from any catalog. `None` is an unknown CPU.
-    pub fn applies_to(&self, model: Option<Model<'_>>) -> bool {
-        self.is_for(model.map(Model::key))
     }
 
     /// Whether it is for the model of this architecture and name.

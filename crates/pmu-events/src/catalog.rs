@@ -3,17 +3,20 @@
 //! A catalog is a view of bytes that are read in place, so it is `Copy` and costs nothing to open.
 //! A file is checked only as it is read, which is why most lookups can fail.
 
-use std::cmp::Ordering;
 use std::path::Path;
 
-use crate::age::{Age, PERF_SOURCE, Version};
 use crate::cpuid::CpuId;
 use crate::layout::{
-    EXTENSION_MAGIC, Extension, GroupRecord, Header, MapfileVersion, ModelRecord, NO_MODEL, Row,
-    Span,
+    EXTENSION_MAGIC, Extension, GroupRecord, Header, MapfileVersion, NO_MODEL, Row, Span,
 };
 use crate::reader::{Reader, Record};
 use crate::{Bundle, Model, PmuTable, Result};
+
+/// How the source of a catalog starts if it was made from perf's listing. The release follows.
+pub(crate) const PERF_SOURCE: &str = "perf version ";
+
+/// The numbers of a mapfile's version, if it is known.
+pub(crate) type Version = Option<[u16; 3]>;
 
 /// One catalog: the tables of many CPUs, and the map from CPU ids to them.
 #[derive(Clone, Copy, Debug)]
@@ -57,7 +60,7 @@ impl<'a> Catalog<'a> {
     ///
     /// If a part of the catalog file that it reads is damaged.
     pub fn info(self) -> Result<CatalogInfo<'a>> {
-        let header = self.header()?;
+        let header = self.reader.header()?;
         Ok(CatalogInfo {
             source: self.reader.text(header.source)?,
             format_version: header.version.get(),
@@ -74,7 +77,9 @@ impl<'a> Catalog<'a> {
     ///
     /// If a part of the catalog file that it reads is damaged.
     pub fn verify(self) -> Result<()> {
-        self.reader.list::<u8>(Span { offset: 0.into(), len: self.header()?.body_len }).map(drop)
+        self.reader
+            .list::<u8>(Span { offset: 0.into(), len: self.reader.header()?.body_len })
+            .map(drop)
     }
 
     /// The model of the first mapfile row that matches `cpuid`, which is spelled as for perf's
@@ -85,7 +90,7 @@ impl<'a> Catalog<'a> {
     /// If a part of the catalog file that it reads is damaged.
     pub fn model_for(self, cpuid: &str) -> Result<Option<Model<'a>>> {
         let reader = self.reader;
-        let header = self.header()?;
+        let header = self.reader.header()?;
         let id = CpuId::new(cpuid);
         for row in reader.list::<Row>(header.rows)? {
             if id.matches(reader, row)? {
@@ -139,30 +144,15 @@ impl<'a> Catalog<'a> {
     /// If a part of the catalog file that it reads is damaged.
     pub fn group_description(self, name: &str) -> Result<Option<&'a str>> {
         let name = name.to_ascii_lowercase();
-        let mut groups: &[GroupRecord] = self.reader.list(self.header()?.groups)?;
-        while let Some((before, [group, after @ ..])) = groups.split_at_checked(groups.len() / 2) {
-            match self.reader.text(group.name)? {
-                found if found == name => return self.reader.text(group.description).map(Some),
-                found if *found < *name => groups = after,
-                _ => groups = before,
-            }
-        }
-        Ok(None)
+        let reader = self.reader;
+        let order = |group: &GroupRecord| Ok(reader.text(group.name)?.cmp(&name));
+        let found = reader.search(reader.header()?.groups, order)?;
+        found.map(|(_, group)| reader.text(group.description)).transpose()
     }
 
     /// The bundles, sorted by name. An imported catalog has none: ask [`Catalog::builtin`].
     pub fn bundles(self) -> impl Iterator<Item = Result<Bundle<'a>>> {
         self.section(|header| header.bundles, Bundle::load)
-    }
-
-    /// Whether the tables as a whole are older than those of `other`. It is judged by the versions
-    /// in the mapfiles, by the CPUs that each knows, and by a Linux release in the sources' names.
-    ///
-    /// # Errors
-    ///
-    /// If a part of the catalog file that it reads is damaged.
-    pub fn is_older_than(self, other: Catalog<'_>) -> Result<bool> {
-        Ok(Age::beside_any(self, other)?.is_older())
     }
 
     /// Whether it was made from the listing of an installed perf, and so describes only one CPU.
@@ -176,19 +166,10 @@ impl<'a> Catalog<'a> {
 
     /// This catalog's model of the same architecture and name as `model`, and its version.
     pub(crate) fn same_model(self, model: Model<'_>) -> Result<Option<(Model<'a>, Version)>> {
-        let records: &[ModelRecord] = self.reader.list(self.header()?.models)?;
-        let mut low = 0;
-        let mut high = records.len();
-        while low < high {
-            let middle = low.midpoint(high);
-            let found = Model::load(self.reader, &records[middle])?;
-            match found.key().cmp(&model.key()) {
-                Ordering::Equal => return Ok(Some((found, self.version(middle)?))),
-                Ordering::Less => low = middle + 1,
-                Ordering::Greater => high = middle,
-            }
-        }
-        Ok(None)
+        let reader = self.reader;
+        let order = |record| Ok(Model::load(reader, record)?.key().cmp(&model.key()));
+        let found = reader.search(reader.header()?.models, order)?;
+        found.map(|(at, record)| Ok((Model::load(reader, record)?, self.version(at)?))).transpose()
     }
 
     /// The mapfile's version of the model at `position`.
@@ -202,19 +183,11 @@ impl<'a> Catalog<'a> {
         Ok(numbers.filter(|&numbers| numbers != [0; 3]))
     }
 
-    pub(crate) fn header(self) -> Result<&'a Header> {
-        self.reader.record(0.into())
-    }
-
     fn section<T: Record, U>(
         self,
         span: fn(&Header) -> Span,
         load: fn(Reader<'a>, &'a T) -> Result<U>,
     ) -> impl Iterator<Item = Result<U>> {
-        let (span, error) = match self.header() {
-            Ok(header) => (span(header), None),
-            Err(error) => (Span::default(), Some(Err(error))),
-        };
-        error.into_iter().chain(self.reader.each(span, load))
+        self.reader.each(self.reader.header().map(span), load)
     }
 }

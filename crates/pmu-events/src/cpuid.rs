@@ -6,32 +6,8 @@
 use zerocopy::TryFromBytes;
 
 use crate::Result;
-use crate::layout::{END_OF_ID, Edge, Row};
+use crate::layout::{END_OF_ID, Edge, IdRule, Row};
 use crate::reader::Reader;
-
-/// How a mapfile's pattern is compared with a CPU id.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
-#[repr(u8)]
-pub enum IdRule {
-    /// A regular expression that covers the whole id.
-    Whole = 0,
-    /// A regular expression that covers an x86 id less its `-STEPPING`.
-    WithoutStepping = 1,
-    /// An arm64 MIDR: the same part, at this variant and revision or a later one.
-    Midr = 2,
-}
-
-impl IdRule {
-    /// The rule for `pattern` in the mapfile of the architecture folder `arch`.
-    pub fn new(arch: &str, pattern: &str) -> Self {
-        match arch {
-            "arm64" => Self::Midr,
-            // Linux counts the dashes inside brackets too, and its AMD rows rely on that.
-            "x86" if pattern.matches('-').count() != 3 => Self::WithoutStepping,
-            _ => Self::Whole,
-        }
-    }
-}
 
 /// Whether `cpuid` matches `pattern` as it would in a mapfile: the metric function
 /// `strcmp_cpuid_str`. The shape of `cpuid` tells the architecture. An invalid pattern matches nothing.

@@ -9,7 +9,7 @@ use std::{fmt, io};
 use crate::layout::FORMAT_VERSION;
 
 /// The result of reading a catalog.
-pub type Result<T, E = CatalogError> = std::result::Result<T, E>;
+pub(crate) type Result<T, E = CatalogError> = std::result::Result<T, E>;
 
 /// A catalog that cannot be read. The message names the file.
 #[derive(Debug)]
@@ -50,11 +50,6 @@ impl CatalogError {
         Self(Box::new((path.map(Path::to_owned), kind)))
     }
 
-    /// The file, or `None` for the built-in catalog.
-    pub fn path(&self) -> Option<&Path> {
-        self.0.0.as_deref()
-    }
-
     /// What is wrong with it.
     pub fn kind(&self) -> &ErrorKind {
         &self.0.1
@@ -69,7 +64,7 @@ impl CatalogError {
 
 impl fmt::Display for CatalogError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.path() {
+        match &self.0.0 {
             Some(path) => write!(f, "{}: {}", path.display(), self.kind()),
             None => write!(f, "built-in tables: {}", self.kind()),
         }

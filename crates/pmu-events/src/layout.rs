@@ -2,9 +2,11 @@
 //!
 //! A catalog is a body that starts with [`Header`], then one CRC-32 for each block of the body.
 //! Numbers are little-endian, nothing is aligned, and offsets count from the start of the file.
+//!
+//! pmu-jevents has a link to this file, so that the records are private to both crates.
 
 use zerocopy::little_endian::{F64, U16, U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
 /// The version of the catalog format that this release writes.
 pub(crate) const FORMAT_VERSION: u32 = 1;
@@ -210,4 +212,28 @@ pub(crate) fn name_hash(name: &str) -> u32 {
     let hash = words.iter().fold(0, |hash, word| mix(hash, u64::from_le_bytes(*word)));
     let last = rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte));
     (mix(hash, last) >> 32) as u32
+}
+
+/// How a mapfile's pattern is compared with a CPU id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
+#[repr(u8)]
+pub(crate) enum IdRule {
+    /// A regular expression that covers the whole id.
+    Whole = 0,
+    /// A regular expression that covers an x86 id less its `-STEPPING`.
+    WithoutStepping = 1,
+    /// An arm64 MIDR: the same part, at this variant and revision or a later one.
+    Midr = 2,
+}
+
+impl IdRule {
+    /// The rule for `pattern` in the mapfile of the architecture folder `arch`.
+    pub(crate) fn new(arch: &str, pattern: &str) -> Self {
+        match arch {
+            "arm64" => Self::Midr,
+            // Linux counts the dashes inside brackets too, and its AMD rows rely on that.
+            "x86" if pattern.matches('-').count() != 3 => Self::WithoutStepping,
+            _ => Self::Whole,
+        }
+    }
 }

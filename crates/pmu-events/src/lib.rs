@@ -13,17 +13,16 @@ mod location;
 mod metric;
 mod reader;
 mod table;
-// Only pmu-jevents writes catalogs, and the two crates are released together.
-#[doc(hidden)]
-pub mod write;
+
+use error::Result;
 
 pub use bundle::{Bundle, BundleMetric};
 pub use catalog::{Catalog, CatalogInfo};
-pub use cpuid::{IdRule, compat_matches, cpuid_matches};
-pub use error::{CatalogError, ErrorKind, Result};
+pub use cpuid::{compat_matches, cpuid_matches};
+pub use error::{CatalogError, ErrorKind};
 pub use event::{Counters, Event, RetireLatency};
 pub use layers::Catalogs;
 
 pub use location::Location;
 pub use metric::{Aggregation, Constraint, Metric};
-pub use table::{CounterCount, DEFAULT_CORE, Model, PmuTable};
+pub use table::{DEFAULT_CORE, Model, PmuTable};

@@ -126,11 +126,6 @@ impl<'a> Metric<'a> {
         non_empty(self.default_group)
     }
 
-    /// Whether its events' counts are shown when it is one of the default metrics.
-    pub fn default_show_events(&self) -> bool {
-        self.record.default_show_events != 0
-    }
-
     /// What `?` ranges over, if the table says.
     pub fn aggregation(&self) -> Option<Aggregation> {
         [Aggregation::PerChip, Aggregation::PerCore]

@@ -4,6 +4,7 @@
 //! of the blocks under it. So a damaged catalog gives an error, and the other modules need no
 //! checks of their own.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::path::Path;
 
@@ -11,7 +12,7 @@ use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 use crate::file::CatalogFile;
-use crate::layout::{Descriptions, Slot, Span, name_hash};
+use crate::layout::{Descriptions, Header, Slot, Span, name_hash};
 use crate::{CatalogError, ErrorKind, Result};
 
 pub(crate) trait Record: FromBytes + Immutable + KnownLayout + 'static {}
@@ -59,6 +60,10 @@ impl<'a> Reader<'a> {
         Ok(&self.list(Span { offset, len: 1.into() })?[0])
     }
 
+    pub(crate) fn header(self) -> Result<&'a Header> {
+        self.record(0.into())
+    }
+
     /// One record of a list, read without touching the others.
     #[inline]
     pub(crate) fn nth<T: Record>(self, list: Span, position: U32) -> Result<&'a T> {
@@ -94,13 +99,30 @@ impl<'a> Reader<'a> {
         Ok(rest.iter().take_while(move |slot| slot.hash == hash).map(|slot| slot.position))
     }
 
-    /// Loads each record of a list. A list that cannot be read yields one error.
+    /// The position and record, in a sorted list, for which `order` gives `Equal`.
+    pub(crate) fn search<T: Record>(
+        self,
+        list: Span,
+        order: impl Fn(&'a T) -> Result<Ordering>,
+    ) -> Result<Option<(usize, &'a T)>> {
+        let records: &[T] = self.list(list)?;
+        let mut failure = Ok(());
+        let found = records.binary_search_by(|record| {
+            order(record).unwrap_or_else(|error| {
+                failure = Err(error);
+                Ordering::Equal
+            })
+        });
+        failure.map(|()| found.ok().map(|position| (position, &records[position])))
+    }
+
+    /// Loads each record of a list. A list that cannot be found or read yields one error.
     pub(crate) fn each<T: Record, U, F: Fn(Self, &'a T) -> Result<U>>(
         self,
-        span: Span,
+        span: Result<Span>,
         load: F,
     ) -> impl Iterator<Item = Result<U>> + use<'a, T, U, F> {
-        let (records, error) = match self.list(span) {
+        let (records, error) = match span.and_then(|span| self.list(span)) {
             Ok(records) => (records, None),
             Err(error) => (&[][..], Some(Err(error))),
         };

@@ -6,7 +6,7 @@
 
 use crate::layout::{EventRecord, MetricRecord, ModelRecord, Span, TableRecord};
 use crate::reader::{Reader, split_list};
-use crate::{Catalog, Event, Metric, Result};
+use crate::{Bundle, BundleMetric, Event, Metric, Result};
 
 /// The PMU name of entries that have no `Unit`. It stands for every core PMU.
 pub const DEFAULT_CORE: &str = "default_core";
@@ -70,7 +70,7 @@ impl<'a> Model<'a> {
 
     /// One table for each PMU, sorted by PMU name.
     pub fn tables(self) -> impl Iterator<Item = Result<PmuTable<'a>>> {
-        self.reader.each(self.tables, move |_, record| self.load_table(record))
+        self.reader.each(Ok(self.tables), move |_, record| self.load_table(record))
     }
 
     /// The table whose [`PmuTable::pmu`] is exactly `pmu`.
@@ -92,16 +92,6 @@ impl<'a> Model<'a> {
     }
 }
 
-/// How many counters a PMU has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
-pub struct CounterCount {
-    /// The programmable counters.
-    pub general: u8,
-    /// The counters that each count one event.
-    pub fixed: u8,
-}
-
 /// The events and metrics of one PMU.
 #[derive(Clone, Copy, Debug)]
 pub struct PmuTable<'a> {
@@ -121,7 +111,7 @@ impl<'a> PmuTable<'a> {
 
     /// This table of a device, giving way to the built-in tables of devices.
     pub(crate) fn outdated(self) -> Result<Self> {
-        let tables = Catalog::builtin().header()?.sys_tables;
+        let tables = Reader::Builtin.header()?.sys_tables;
         Ok(Self { newer: Some(NewerTables { model: None, tables }), ..self })
     }
 
@@ -138,7 +128,7 @@ impl<'a> PmuTable<'a> {
     /// If a part of the catalog file that it reads is damaged.
     pub fn is_event_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
-        for table in Reader::Builtin.each(newer.tables, PmuTable::load) {
+        for table in Reader::Builtin.each(Ok(newer.tables), PmuTable::load) {
             if table?.event(name)?.is_some() {
                 return Ok(true);
             }
@@ -154,7 +144,9 @@ impl<'a> PmuTable<'a> {
     /// If a part of the catalog file that it reads is damaged.
     pub fn is_metric_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
-        for bundle in Catalog::builtin().bundles() {
+        for bundle in Reader::Builtin
+            .each(Reader::Builtin.header().map(|header| header.bundles), Bundle::load)
+        {
             for entry in bundle?.metrics() {
                 let entry = entry?;
                 // An entry without a group is a helper, which cannot be requested.
@@ -173,10 +165,9 @@ impl<'a> PmuTable<'a> {
         self.pmu
     }
 
-    /// The number of counters, where the vendor states it.
-    pub fn counters(self) -> Option<CounterCount> {
-        let TableRecord { general_counters: general, fixed_counters: fixed, .. } = *self.record;
-        (self.record.has_counters != 0).then_some(CounterCount { general, fixed })
+    /// The number of programmable counters, where the vendor states it.
+    pub fn general_counters(self) -> Option<u8> {
+        Some(self.record.general_counters).filter(|&count| count > 0)
     }
 
     /// The event called `name`, in any case.
@@ -198,7 +189,7 @@ impl<'a> PmuTable<'a> {
 
     /// Every event, sorted by name.
     pub fn events(self) -> impl Iterator<Item = Result<Event<'a>>> {
-        self.reader.each(self.record.events, move |reader, record: &EventRecord| {
+        self.reader.each(Ok(self.record.events), move |reader, record: &EventRecord| {
             Event::load(reader, record, self.term_names)
         })
     }
@@ -206,12 +197,7 @@ impl<'a> PmuTable<'a> {
     /// Every event's name, sorted. Nothing else of the events is read.
     pub fn event_names(self) -> impl Iterator<Item = Result<&'a str>> {
         self.reader
-            .each(self.record.events, |reader, record: &EventRecord| reader.text(record.name))
-    }
-
-    /// The number of events.
-    pub fn event_count(self) -> usize {
-        self.record.events.len.get() as usize
+            .each(Ok(self.record.events), |reader, record: &EventRecord| reader.text(record.name))
     }
 
     /// The metric called `name`, in any case. An exact match wins.
@@ -233,28 +219,28 @@ impl<'a> PmuTable<'a> {
 
     /// Every metric, sorted by name.
     pub fn metrics(self) -> impl Iterator<Item = Result<Metric<'a>>> {
-        self.reader.each(self.record.metrics, Metric::load)
+        self.reader.each(Ok(self.record.metrics), Metric::load)
     }
 
     /// The metrics of `group`, in any case. The formulas of other metrics are not read. There are
     /// none if the table is [superseded](Self::is_metric_superseded) for that name.
     pub fn metrics_in_group(self, group: &str) -> impl Iterator<Item = Result<Metric<'a>>> {
-        let (metrics, error) = match self.is_metric_superseded(group) {
-            Ok(false) => (self.record.metrics, None),
-            superseded => (Span::default(), superseded.err()),
-        };
+        let metrics =
+            |is_superseded| if is_superseded { Span::default() } else { self.record.metrics };
+        let metrics = self.is_metric_superseded(group).map(metrics);
         let load_member = move |reader: Reader<'a>, record: &'a MetricRecord| {
             split_list(reader.text(record.groups)?)
                 .any(|name| name.eq_ignore_ascii_case(group))
                 .then(|| Metric::load(reader, record))
                 .transpose()
         };
-        let members = self.reader.each(metrics, load_member).filter_map(Result::transpose);
-        error.map(Err).into_iter().chain(members)
+        self.reader.each(metrics, load_member).filter_map(Result::transpose)
     }
+}
 
-    /// The number of metrics.
-    pub fn metric_count(self) -> usize {
-        self.record.metrics.len.get() as usize
+impl BundleMetric<'_> {
+    /// Whether it is for `model`, which may come from any catalog. `None` is an unknown CPU.
+    pub fn applies_to(&self, model: Option<Model<'_>>) -> bool {
+        self.is_for(model.map(Model::key))
     }
 }

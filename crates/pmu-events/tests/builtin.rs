@@ -1,6 +1,6 @@
 //! Known facts in the built-in catalog.
 
-use pmu_events::{Catalog, Catalogs, CounterCount, Counters, DEFAULT_CORE, Event, PmuTable};
+use pmu_events::{Catalog, Catalogs, Counters, DEFAULT_CORE, Event, PmuTable};
 
 fn table(model: &str, pmu: &str) -> PmuTable<'static> {
     Catalog::builtin().model_named(model).unwrap().unwrap().table(pmu).unwrap().unwrap()
@@ -67,9 +67,9 @@ fn fixed_counters_have_the_hardware_numbers() {
 
 #[test]
 fn tables_carry_counters_and_latencies() {
-    let counters = table("sapphirerapids", DEFAULT_CORE).counters();
-    assert_eq!(counters, Some(CounterCount { general: 8, fixed: 4 }));
-    assert!(table("arrowlake", "cpu_lowpower").event_count() > 200);
+    let counters = table("sapphirerapids", DEFAULT_CORE).general_counters();
+    assert_eq!(counters, Some(8));
+    assert!(table("arrowlake", "cpu_lowpower").events().count() > 200);
     assert!(event("graniterapids", "frontend_retired.l2_miss").retire_latency().is_some());
 }
 

@@ -5,10 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pmu_events::write::{BundleMetricSpec, BundleSpec};
-
 use crate::entry::{self, Cause, Entry};
 use crate::fields::Fields;
+use crate::write::{BundleMetricSpec, BundleSpec};
 use crate::{Error, Tree, limits, metric};
 
 pub(crate) const FOLDER: &str = "common/bundles/";
@@ -23,7 +22,7 @@ pub(crate) struct Bundles<'a> {
 
 impl<'a> Bundles<'a> {
     pub(crate) fn parse(tree: &'a Tree) -> Result<Self, Error> {
-        let models = tree.paths().filter_map(|path| Some(path.rsplit_once('/')?.0));
+        let models = tree.files().filter_map(|(path, _)| Some(path.rsplit_once('/')?.0));
         let mut bundles =
             Self { models: models.filter(|m| m.contains('/')).collect(), ..Self::default() };
         let mut room = limits::ENTRIES;

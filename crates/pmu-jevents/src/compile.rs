@@ -6,14 +6,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use pmu_events::CounterCount;
-use pmu_events::write::{CatalogSpec, ModelSpec, TableSpec};
 use rustc_hash::FxHashMap;
 
 use crate::bundle::{self, Bundles};
 use crate::entry::{self, Cause, Entry};
 use crate::fields::{Fields, number};
 use crate::source::{ByteBudget, MAPFILE};
+use crate::write::{CatalogSpec, TableSpec, Tables};
 use crate::{Error, Limit, Problem, Progress, Tree, event, limits, mapfile, metric};
 
 /// What to do with an entry that cannot be understood. A broken file is always an error.
@@ -77,17 +76,18 @@ pub fn compile(
     let mut standard = Standard::default();
     let mut inherited_bytes = ByteBudget::default();
     for (&(arch, name), files) in &parsed.folders {
-        let mut folder = Folder { arch, tables: BTreeMap::new() };
+        let mut tables = Tables::default();
         for (topic, entries) in files {
             for entry in entries {
                 // An architecture's own files sort before its folders.
                 let inherited = (entry.get("ArchStdEvent"))
                     .and_then(|name| standard.get(&(arch, name.to_ascii_lowercase())).copied());
                 inherited_bytes.add(arch, inherited.map_or(0, Entry::size))?;
+                let fields = Fields { own: entry, standard: inherited };
                 let added = match &entry.fault {
                     Some(fault) => Err(fault.clone()),
                     None if name.is_empty() => add_standard(&mut standard, arch, entry),
-                    None => folder.add(Fields { own: entry, standard: inherited }, topic),
+                    None => add(&mut tables, arch, fields, topic),
                 };
                 added.or_else(|cause| report(entry.problem(cause)))?;
                 if entry.get("EventName").is_some() && arch != COMMON {
@@ -95,8 +95,7 @@ pub fn compile(
                 }
             }
         }
-        let tables = folder.tables.into_values().collect();
-        let model = ModelSpec { arch, name, tables, ..ModelSpec::default() };
+        let model = tables.into_model(arch, name);
         match name.rsplit('/').next() {
             Some("") => {}
             Some("sys") => catalog.sys_tables.extend(model.tables),
@@ -197,48 +196,40 @@ fn add_standard<'a>(
     Ok(())
 }
 
-/// The tables of one folder, by PMU.
-struct Folder<'a> {
-    arch: &'a str,
-    tables: BTreeMap<String, TableSpec<'a>>,
-}
-
-impl<'a> Folder<'a> {
-    fn add(&mut self, fields: Fields<'a>, topic: &'a str) -> Result<(), Cause> {
-        if let (Some(name), None) = (fields.own.get("ArchStdEvent"), fields.standard) {
-            return Err(format!("ArchStdEvent {name:?} is unknown"));
-        }
-        let event_name = fields.get("EventName");
-        let metric_name = fields.get("MetricName");
-        if event_name.or(metric_name).is_none() {
-            self.table(fields).counters = Some(counter_count(fields)?);
-        }
-        // The generic, software and tool events are the same everywhere, and need no table.
-        if let Some(name) = event_name.filter(|_| self.arch != COMMON).map(str::to_ascii_lowercase)
-        {
-            let event = event::compile(fields, &name, topic)?;
-            let table = self.table(fields);
-            if table.events.contains_key(&name) {
-                return Err(format!("{} already has an event of this name", table.pmu));
-            }
-            table.events.insert(name, event);
-        }
-        if let Some(name) = metric_name {
-            // Linux's own tables repeat a few metrics, and the first one counts.
-            let metric = metric::compile(fields)?;
-            self.table(fields).metrics.entry(name.to_owned()).or_insert(metric);
-        }
-        Ok(())
+/// Adds an entry of the architecture `arch` to the table of its PMU.
+fn add<'a>(
+    tables: &mut Tables<'a>,
+    arch: &str,
+    fields: Fields<'a>,
+    topic: &'a str,
+) -> Result<(), Cause> {
+    if let (Some(name), None) = (fields.own.get("ArchStdEvent"), fields.standard) {
+        return Err(format!("ArchStdEvent {name:?} is unknown"));
     }
-
-    fn table(&mut self, fields: Fields<'_>) -> &mut TableSpec<'a> {
-        (self.tables.entry(fields.pmu().into_owned()))
-            .or_insert_with_key(|pmu| TableSpec { pmu: pmu.clone(), ..TableSpec::default() })
+    let event_name = fields.get("EventName");
+    let metric_name = fields.get("MetricName");
+    if event_name.or(metric_name).is_none() {
+        tables.of(fields.pmu()).counters = Some(counter_count(fields)?);
     }
+    // The generic, software and tool events are the same everywhere, and need no table.
+    if let Some(name) = event_name.filter(|_| arch != COMMON).map(str::to_ascii_lowercase) {
+        let event = event::compile(fields, &name, topic)?;
+        let table = tables.of(fields.pmu());
+        if table.events.contains_key(&name) {
+            return Err(format!("{} already has an event of this name", table.pmu));
+        }
+        table.events.insert(name, event);
+    }
+    if let Some(name) = metric_name {
+        // Linux's own tables repeat a few metrics, and the first one counts.
+        let metric = metric::compile(fields)?;
+        tables.of(fields.pmu()).metrics.entry(name.to_owned()).or_insert(metric);
+    }
+    Ok(())
 }
 
 /// An entry of `counter.json`.
-fn counter_count(fields: Fields<'_>) -> Result<CounterCount, Cause> {
+fn counter_count(fields: Fields<'_>) -> Result<[u8; 2], Cause> {
     let [general, fixed] = ["CountersNumGeneric", "CountersNumFixed"].map(|key| {
         let count =
             |text| u8::try_from(number(key, text)?).map_err(|_| format!("{key} is over 255"));
@@ -246,8 +237,6 @@ fn counter_count(fields: Fields<'_>) -> Result<CounterCount, Cause> {
     });
     match (general?, fixed?) {
         (None, None) => Err("no EventName, MetricName or ArchStdEvent".into()),
-        (general, fixed) => {
-            Ok(CounterCount { general: general.unwrap_or(0), fixed: fixed.unwrap_or(0) })
-        }
+        (general, fixed) => Ok([general.unwrap_or(0), fixed.unwrap_or(0)]),
     }
 }

@@ -39,10 +39,10 @@ pub struct Repository {
 
 impl Repository {
     /// The mirror of Linux that is used when no URL is given.
-    pub const LINUX: &str = "https://github.com/torvalds/linux.git";
+    const LINUX: &str = "https://github.com/torvalds/linux.git";
 
     /// Reads `URL#REF`, where REF is a branch, a tag or a commit's full id. Either part may be
-    /// absent: the defaults are [`LINUX`](Self::LINUX) and the repository's `HEAD`.
+    /// absent: the defaults are Linux's mirror on GitHub and the repository's `HEAD`.
     pub fn new(text: &str) -> Self {
         let (url, reference) = text.rsplit_once('#').unwrap_or((text, ""));
         Self {
@@ -70,20 +70,13 @@ impl fmt::Display for Repository {
 #[derive(Clone, Debug)]
 pub struct Git {
     program: PathBuf,
-    shows_progress: bool,
 }
 
 impl Git {
     /// The first `git` on `search_path`, which is spelled as `PATH` is.
     pub fn find(search_path: &OsStr) -> Option<Self> {
         let program = find_programs("git", search_path).into_iter().next()?;
-        Some(Self { program, shows_progress: false })
-    }
-
-    /// Sets whether git shows its progress.
-    #[must_use]
-    pub fn with_progress(self, shows_progress: bool) -> Self {
-        Self { shows_progress, ..self }
+        Some(Self { program })
     }
 
     /// Fetches and reads the tables of `repository`. `is_cancelled` is asked often while git runs.
@@ -97,13 +90,14 @@ impl Git {
     pub fn download(
         &self,
         repository: &Repository,
+        shows_progress: bool,
         is_cancelled: &mut dyn FnMut() -> bool,
     ) -> Result<Tree, Error> {
         let name = repository.to_string();
         let folder = tempfile::Builder::new().prefix("pmu-tables-").tempdir();
         let folder = folder.map_err(Error::io(env::temp_dir()))?;
         let mut run = |arguments: &[&str]| self.run(folder.path(), arguments, &name, is_cancelled);
-        let verbosity = if self.shows_progress { "--progress" } else { "--quiet" };
+        let verbosity = if shows_progress { "--progress" } else { "--quiet" };
         let reference = repository.reference.as_deref().unwrap_or("HEAD");
         // git runs in the temporary folder, where a relative path would lead nowhere.
         let local = fs::canonicalize(&repository.url).ok();

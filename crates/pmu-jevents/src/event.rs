@@ -6,12 +6,12 @@
 
 use std::borrow::Cow;
 
-use pmu_events::write::{EventSpec, TermSpec};
 use pmu_events::{Counters, RetireLatency};
 use pmu_format::Value;
 
 use crate::entry::{Cause, Entry};
-use crate::fields::{Fields, hex_digits, number};
+use crate::fields::{Fields, hex_digits, number, scale_unit};
+use crate::write::{EventSpec, TermSpec};
 
 /// Keys that take the place of `EventCode`, by priority.
 const CODES: [(&str, &str); 4] = [
@@ -55,7 +55,7 @@ pub(crate) fn compile<'a>(
     topic: &'a str,
 ) -> Result<EventSpec<'a>, Cause> {
     let encoded = fields.standard.unwrap_or(fields.own);
-    let (scale, unit) = fields.scale_unit()?;
+    let (scale, unit) = scale_unit(fields.text("ScaleUnit"))?;
     let (brief, long) = fields.descriptions();
     let terms = terms(encoded)?;
     let counters = fields.get("Counter").map(|text| counters(text, name, &terms)).transpose()?;

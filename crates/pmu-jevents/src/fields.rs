@@ -75,10 +75,6 @@ impl<'a> Fields<'a> {
         Ok(compat)
     }
 
-    pub(crate) fn scale_unit(self) -> Result<(Option<f64>, &'a str), Cause> {
-        scale_unit(self.text("ScaleUnit"))
-    }
-
     /// The short and long descriptions, with the notes that `perf list` adds to them.
     pub(crate) fn descriptions(self) -> (Cow<'a, str>, Cow<'a, str>) {
         let [brief, long] = ["BriefDescription", "PublicDescription"]

@@ -40,7 +40,7 @@ pub fn find_local_sources(folder: &Path, search_path: &OsStr) -> Vec<LocalSource
         let file = path.canonicalize().ok();
         if !seen.contains(&file) {
             seen.push(file);
-            sources.extend(Perf::new(&path).map(|perf| (perf.release(), LocalSource::Perf(perf))));
+            sources.extend(Perf::new(&path).map(|perf| (perf.release, LocalSource::Perf(perf))));
         }
     }
     sources.sort_by_key(|(release, _)| Reverse(*release));
@@ -52,12 +52,6 @@ pub fn has_local_candidates(folder: &Path, search_path: &OsStr) -> bool {
     let is_other =
         |path: &PathBuf| path.canonicalize().is_ok_and(|file| !file.ends_with("pmu-cli"));
     !kernel_sources(folder).is_empty() || find_programs("perf", search_path).iter().any(is_other)
-}
-
-/// The newest of the archives and unpacked trees in `folder` that are named as `linux-source-6.12`
-/// or `linux-6.12` is.
-pub fn find_kernel_source(folder: &Path) -> Option<PathBuf> {
-    kernel_sources(folder).into_iter().next().map(|(_, path)| path)
 }
 
 /// Each source with the numbers of its version, newest first.

@@ -3,12 +3,12 @@
 //! The first row that matches wins, so rows keep their order. The versions in them are kept too,
 //! since they are the best evidence of how old a catalog is.
 
-use pmu_events::IdRule;
-use pmu_events::write::{ModelSpec, RowSpec};
-
 use crate::entry::Cause;
 use crate::fields::{hex_digits, number};
-use crate::{Error, Problem, pattern};
+use crate::layout::IdRule;
+use crate::pattern::{self, Pattern};
+use crate::write::{ModelSpec, RowSpec};
+use crate::{Error, Problem};
 
 /// The lines that are not blank, with their numbers.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (&str, usize)> {
@@ -96,14 +96,14 @@ fn row<'a>(
         .ok_or("expected four columns, separated by commas: id, version, folder and type")?;
     let Columns { id, folder, .. } = columns;
     let rule = IdRule::new(arch, id);
-    let (midr, states) = match rule {
-        IdRule::Midr if hex_digits(id).is_some() => (number("MIDR", id)?, Vec::new()),
+    let (midr, pattern) = match rule {
+        IdRule::Midr if hex_digits(id).is_some() => (number("MIDR", id)?, Pattern::default()),
         IdRule::Midr => return Err(format!("MIDR {id:?} does not start with 0x")),
         IdRule::Whole | IdRule::WithoutStepping => (0, pattern::compile(id)?),
     };
     let wanted = (arch, folder.trim_end_matches('/'));
     let model = models.binary_search_by_key(&wanted, |model| (model.arch, model.name)).ok();
-    Ok((columns, RowSpec { rule, midr, states, model }))
+    Ok((columns, RowSpec { rule, midr, pattern, model }))
 }
 
 #[test]

@@ -3,11 +3,11 @@
 //! The formula is parsed here so that a bad one is reported with its file and line. It is stored as
 //! text, because what it compiles to depends on the machine.
 
-use pmu_events::write::MetricSpec;
 use pmu_events::{Aggregation, Constraint};
 
 use crate::entry::Cause;
-use crate::fields::Fields;
+use crate::fields::{Fields, scale_unit};
+use crate::write::MetricSpec;
 
 const CONSTRAINTS: [(&str, Constraint); 5] = [
     ("NO_GROUP_EVENTS", Constraint::NoGroup),
@@ -21,14 +21,14 @@ const AGGREGATIONS: [(&str, Aggregation); 2] =
     [("PerChip", Aggregation::PerChip), ("PerCore", Aggregation::PerCore)];
 
 pub(crate) fn compile(fields: Fields<'_>) -> Result<MetricSpec<'_>, Cause> {
-    let (scale, unit) = fields.scale_unit()?;
+    let (scale, unit) = scale_unit(fields.text("ScaleUnit"))?;
     let (brief, long) = fields.descriptions();
     Ok(MetricSpec {
         name: fields.get("MetricName").ok_or("no MetricName")?,
         pmu: fields.pmu(),
-        expr: formula(fields, "MetricExpr")?.ok_or("no MetricExpr")?,
-        threshold: formula(fields, "MetricThreshold")?.unwrap_or_default(),
-        groups: fields.text("MetricGroup"),
+        expr: formula("MetricExpr", fields.get("MetricExpr").ok_or("no MetricExpr")?)?,
+        threshold: threshold(fields.text("MetricThreshold"))?,
+        groups: fields.text("MetricGroup").into(),
         no_group_in: fields.text("MetricgroupNoGroup"),
         default_group: fields.text("DefaultMetricgroupName"),
         compat: fields.compat()?,
@@ -42,10 +42,13 @@ pub(crate) fn compile(fields: Fields<'_>) -> Result<MetricSpec<'_>, Cause> {
     })
 }
 
-fn formula<'a>(fields: Fields<'a>, key: &str) -> Result<Option<&'a str>, Cause> {
-    let Some(text) = fields.get(key) else { return Ok(None) };
-    pmu_expr::parse(text).map_err(|error| format!("{key}: {error}"))?;
-    Ok(Some(text))
+/// `text`, which is the value of `key`, if it parses.
+pub(crate) fn formula<'a>(key: &str, text: &'a str) -> Result<&'a str, Cause> {
+    pmu_expr::parse(text).map(|_| text).map_err(|error| format!("{key}: {error}"))
+}
+
+pub(crate) fn threshold(text: &str) -> Result<&str, Cause> {
+    if text.is_empty() { Ok(text) } else { formula("MetricThreshold", text) }
 }
 
 fn keyword<T: Copy>(

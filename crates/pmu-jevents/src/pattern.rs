@@ -3,17 +3,25 @@
 //! Nearly every command looks its CPU up among the mapfiles' patterns. Compiling them here lets the
 //! reader match with a short loop and no set-up.
 
-use pmu_events::write::StateSpec;
 use regex_automata::dfa::{Automaton, StartKind, dense};
 use regex_automata::nfa::thompson;
 use regex_automata::util::{start, syntax};
 use regex_automata::{Anchored, MatchKind};
 
 use crate::entry::Cause;
+use crate::layout::{END_OF_ID, Edge};
 use crate::limits::PATTERN_BYTES;
 
 const MOST_BYTES: usize = 64 << 10;
 const MOST_EDGES: usize = 4_000;
+
+/// A deterministic automaton, as a mapfile's row stores it.
+#[derive(Debug, Default)]
+pub(crate) struct Pattern {
+    pub(crate) edges: Vec<Edge>,
+    /// How many of the first edges are the start state's.
+    pub(crate) start_len: u16,
+}
 
 fn syntax() -> syntax::Config {
     syntax::Config::new().unicode(false).utf8(false)
@@ -28,7 +36,7 @@ pub(crate) fn check(pattern: &str) -> Result<(), Cause> {
 }
 
 /// An automaton that accepts the strings that `pattern` covers from end to end.
-pub(crate) fn compile(pattern: &str) -> Result<Vec<StateSpec>, Cause> {
+pub(crate) fn compile(pattern: &str) -> Result<Pattern, Cause> {
     check(pattern)?;
     let too_complex = || format!("{pattern:?} is too complex");
     let config = dense::Config::new()
@@ -45,12 +53,13 @@ pub(crate) fn compile(pattern: &str) -> Result<Vec<StateSpec>, Cause> {
     let start = dfa.start_state(&start::Config::new().anchored(Anchored::Yes));
 
     let mut found = vec![start.map_err(|_| too_complex())?];
-    let mut states = Vec::new();
-    let mut edge_count = 0;
+    // The first edge of each state, and how many it has. `MOST_EDGES` keeps them within 16 bits.
+    let mut places: Vec<(u16, u16)> = Vec::new();
+    let mut steps = Vec::new();
+    let mut accepting = 0;
     let bytes: Vec<u8> = (0..=u8::MAX).collect();
-    while let Some(&id) = found.get(states.len()) {
-        let accepts = dfa.is_match_state(dfa.next_eoi_state(id));
-        let mut state = StateSpec { accepts, edges: Vec::new() };
+    while let Some(&id) = found.get(places.len()) {
+        let first = steps.len();
         for run in bytes.chunk_by(|&a, &b| dfa.next_state(id, a) == dfa.next_state(id, b)) {
             let next = dfa.next_state(id, run[0]);
             if !dfa.is_dead_state(next) {
@@ -58,14 +67,21 @@ pub(crate) fn compile(pattern: &str) -> Result<Vec<StateSpec>, Cause> {
                     found.push(next);
                     found.len() - 1
                 });
-                state.edges.push((run[0]..=run[run.len() - 1], target));
+                steps.push((run[0].into(), run[run.len() - 1].into(), Some(target)));
             }
         }
-        edge_count += state.edges.len();
-        if edge_count > MOST_EDGES {
+        if steps.len() - accepting > MOST_EDGES {
             return Err(too_complex());
         }
-        states.push(state);
+        if dfa.is_match_state(dfa.next_eoi_state(id)) {
+            steps.push((END_OF_ID, END_OF_ID, None));
+            accepting += 1;
+        }
+        places.push((first as u16, (steps.len() - first) as u16));
     }
-    Ok(states)
+    let edge = |(low, high, target): (u16, u16, Option<usize>)| {
+        let (first, len) = target.map_or((0, 0), |state| places[state]);
+        Edge { low: low.into(), high: high.into(), first: first.into(), len: len.into() }
+    };
+    Ok(Pattern { edges: steps.into_iter().map(edge).collect(), start_len: places[0].1 })
 }

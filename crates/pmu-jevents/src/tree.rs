@@ -105,8 +105,4 @@ impl Tree {
             (path.as_str(), text.map(|text| text.trim_start_matches('\u{feff}')))
         })
     }
-
-    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
-        self.files.keys().map(String::as_str)
-    }
 }

@@ -273,8 +273,8 @@ fn matched(catalogs: &Catalogs, catalog: Catalog<'_>, cpuid: &str) -> Result<Str
     let (mut events, mut metrics) = (0, 0);
     for table in model.tables() {
         let table = table?;
-        events += table.event_count();
-        metrics += table.metric_count();
+        events += table.event_names().count();
+        metrics += table.metrics().count();
     }
     let age =
         if model.is_outdated() { "; older than the built-in table, which comes first" } else { "" };

@@ -90,13 +90,12 @@ pub(super) fn download(repository: &Repository) -> Result<Download> {
         "--download does not run git when this program has more privileges than its caller"
     );
     let git = Git::find(&search_path())
-        .context("--download needs git, which is not on PATH: install git")?
-        .with_progress(io::stderr().is_terminal());
+        .context("--download needs git, which is not on PATH: install git")?;
     writeln!(io::stdout(), "Source: {}", printable_lines(&repository.to_string()))?;
     // The signals wait until the temporary folder is gone.
     let signals = Signals::catch()?;
     let mut interrupt = None;
-    let tree = git.download(repository, &mut || {
+    let tree = git.download(repository, io::stderr().is_terminal(), &mut || {
         interrupt = signals.take();
         interrupt.is_some()
     });

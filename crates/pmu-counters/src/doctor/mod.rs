@@ -127,7 +127,7 @@ fn obstacle(readings: &Readings, metric: &Metric) -> Option<Missing> {
 fn matched_table(
     machine: &Machine,
     catalogs: &Catalogs,
-) -> pmu_events::Result<Option<MatchedTable>> {
+) -> Result<Option<MatchedTable>, pmu_events::CatalogError> {
     let Some(cpuid) = machine.cpuid() else { return Ok(None) };
     Ok(catalogs.models_for(cpuid)?.first().map(|model| MatchedTable {
         name: format!("{}/{}", model.arch(), model.name()).escape_debug().to_string(),

@@ -3,25 +3,25 @@
 //! The catalog has one model, named as the built-in one of this CPU, and one row that matches this
 //! CPU alone. It has no mapfile version, so its age is judged by perf's release.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use pmu_events::write::{CatalogSpec, ModelSpec, RowSpec, TableSpec};
-use pmu_events::{Catalog, IdRule, Model};
+use pmu_events::{Catalog, Model};
 
-use super::listing::Listing;
+use super::listing::Listed;
 use super::{events, hybrid, metrics};
 use crate::entry::Cause;
 use crate::fields::number;
-use crate::{Compiled, Error, Problem, mapfile, pattern};
+use crate::layout::IdRule;
+use crate::pattern::{self, Pattern};
+use crate::write::{CatalogSpec, RowSpec, Tables};
+use crate::{Compiled, Error, Problem, mapfile};
 
-type Tables<'a> = BTreeMap<&'a str, TableSpec<'a>>;
-
-pub(super) fn compile(listing: &Listing, source: &str, cpuid: &str) -> Result<Compiled, Error> {
+pub(super) fn compile(listing: &[Listed], source: &str, cpuid: &str) -> Result<Compiled, Error> {
     let refusal = |cause: &str| Error::program(source, cause);
     let builtin = Catalog::builtin().model_for(cpuid).ok().flatten();
     let events = events::read(listing, builtin);
     let mut metrics = metrics::read(listing);
-    if events.is_empty() && !metrics::has_vendor_metrics(listing) {
+    if events.is_empty() && !metrics::has_vendors(&metrics) {
         return Err(refusal(&format!("it has no tables for this CPU, {cpuid}")));
     }
     if let Some(other) = builtin.and_then(|own| events::other_model(&events, own)) {
@@ -34,32 +34,29 @@ pub(super) fn compile(listing: &Listing, source: &str, cpuid: &str) -> Result<Co
         return Err(refusal("it does not say which core type each metric is for"));
     }
     hybrid::restore(&mut metrics, builtin);
-    let joined = |groups: &BTreeSet<String>| Vec::from_iter(groups.iter().cloned()).join(";");
-    let groups: Vec<_> = metrics.values().map(|metric| joined(&metric.groups)).collect();
-
     let mut skipped = Vec::new();
     let mut skip = |name: &str, cause| {
         let entry = Some(name.to_owned());
         skipped.push(Problem { file: "perf list".to_owned(), line: None, entry, cause });
     };
-    let mut own = Tables::new();
-    let mut common = Tables::new();
+    let mut own = Tables::default();
+    let mut common = Tables::default();
     for event in &events {
         match event.spec() {
             Ok(spec) => {
-                table(&mut own, event.pmu).events.entry(event.name.clone()).or_insert(spec);
+                own.of(event.pmu).events.entry(event.name.clone()).or_insert(spec);
             }
             Err(cause) => skip(&event.name, cause),
         }
     }
-    for ((&(pmu, name), metric), groups) in metrics.iter().zip(&groups) {
+    for (&(pmu, name), metric) in &metrics {
         let tables = if metric.is_common() { &mut common } else { &mut own };
-        match metric.spec((pmu, name), groups) {
-            Ok(spec) => drop(table(tables, pmu).metrics.insert(name.to_owned(), spec)),
+        match metric.spec(pmu, name) {
+            Ok(spec) => drop(tables.of(pmu).metrics.insert(name.to_owned(), spec)),
             Err(cause) => skip(name, cause),
         }
     }
-    if own.is_empty() {
+    if own.0.is_empty() {
         let first = skipped.first().map(|problem| format!("; {problem}")).unwrap_or_default();
         return Err(refusal(&format!("it lists no usable event or metric{first}")));
     }
@@ -69,20 +66,12 @@ pub(super) fn compile(listing: &Listing, source: &str, cpuid: &str) -> Result<Co
     let catalog = CatalogSpec {
         source,
         rows: vec![row(arch, cpuid).map_err(|cause| refusal(&cause))?],
-        models: vec![model(arch, builtin.map_or(cpuid, |model| model.name()), own)],
-        common: Some(model("common", "common", common)),
+        models: vec![own.into_model(arch, builtin.map_or(cpuid, Model::name))],
+        common: Some(common.into_model("common", "common")),
         ..CatalogSpec::default()
     };
     let bytes = catalog.to_bytes().map_err(|cause| Error::program(source, cause))?;
     Ok(Compiled { bytes, skipped, unknown_keys: BTreeSet::new() })
-}
-
-fn table<'t, 'a>(tables: &'t mut Tables<'a>, pmu: &'a str) -> &'t mut TableSpec<'a> {
-    tables.entry(pmu).or_insert_with(|| TableSpec { pmu: pmu.to_owned(), ..TableSpec::default() })
-}
-
-fn model<'a>(arch: &'a str, name: &'a str, tables: Tables<'a>) -> ModelSpec<'a> {
-    ModelSpec { arch, name, tables: tables.into_values().collect(), ..ModelSpec::default() }
 }
 
 /// A row that leads from `cpuid` to the first model.
@@ -90,8 +79,8 @@ fn row(arch: &str, cpuid: &str) -> Result<RowSpec, Cause> {
     let model = Some(0);
     if arch == "arm64" {
         let midr = number("MIDR", cpuid)?;
-        return Ok(RowSpec { rule: IdRule::Midr, midr, states: Vec::new(), model });
+        return Ok(RowSpec { rule: IdRule::Midr, midr, pattern: Pattern::default(), model });
     }
     let literal: String = cpuid.bytes().map(|byte| format!(r"\x{byte:02x}")).collect();
-    Ok(RowSpec { rule: IdRule::Whole, midr: 0, states: pattern::compile(&literal)?, model })
+    Ok(RowSpec { rule: IdRule::Whole, midr: 0, pattern: pattern::compile(&literal)?, model })
 }

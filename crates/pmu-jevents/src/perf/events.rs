@@ -3,16 +3,15 @@
 //! The listing lacks counter constraints and retire latencies. So an event that the built-in table
 //! has is copied from there, and takes only its descriptions from perf.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use pmu_events::write::EventSpec;
 use pmu_events::{Catalog, DEFAULT_CORE, Event, Model, PmuTable};
 
-use super::listing::{Listed, Listing};
+use super::listing::Listed;
 use crate::entry::Cause;
 use crate::event::parse_terms;
 use crate::fields::scale_unit;
+use crate::write::EventSpec;
 
 /// An event that came from perf's tables, and not from a driver.
 pub(super) struct VendorEvent<'a> {
@@ -37,7 +36,7 @@ fn find(table: PmuTable<'static>, name: &str) -> Option<Event<'static>> {
 }
 
 pub(super) fn read<'a>(
-    listing: &'a Listing,
+    listing: &'a [Listed],
     model: Option<Model<'static>>,
 ) -> Vec<VendorEvent<'a>> {
     let tables = tables_of(model);
@@ -68,7 +67,7 @@ pub(super) fn read<'a>(
             None => Some(VendorEvent { name, pmu, listed, builtin: None }),
         }
     };
-    listing.entries.iter().filter_map(read_one).collect()
+    listing.iter().filter_map(read_one).collect()
 }
 
 /// The built-in model that `events` belong to, if that is plainly not `own`. An old perf may give a
@@ -92,7 +91,7 @@ impl VendorEvent<'_> {
     pub(super) fn spec(&self) -> Result<EventSpec<'_>, Cause> {
         let (brief, long) = self.listed.descriptions();
         let described =
-            EventSpec { brief: Cow::Borrowed(brief), long: long.into(), ..EventSpec::default() };
+            EventSpec { brief: brief.into(), long: long.into(), ..EventSpec::default() };
         if let Some((event, encoding)) = &self.builtin {
             return Ok(EventSpec {
                 terms: parse_terms(encoding)?,

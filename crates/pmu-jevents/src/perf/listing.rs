@@ -9,24 +9,17 @@ use serde_json::Value;
 use crate::limits::ENTRIES;
 use crate::{Error, Limit};
 
-pub(super) struct Listing {
-    pub(super) entries: Vec<Listed>,
-}
-
 /// An event or a metric.
 pub(super) struct Listed(BTreeMap<String, Value>);
 
-impl Listing {
-    pub(super) fn parse(text: &str, source: &str) -> Result<Self, Error> {
-        let broken = |cause| Error::program(source, format_args!("its listing is broken: {cause}"));
-        let values: Vec<&serde_json::value::RawValue> =
-            serde_json::from_str(text).map_err(broken)?;
-        if values.len() > ENTRIES {
-            return Err(Error::too_large(source, Limit::Entries));
-        }
-        let entries = values.iter().map(|value| serde_json::from_str(value.get()).map(Listed));
-        Ok(Self { entries: entries.collect::<Result<_, _>>().map_err(broken)? })
+pub(super) fn parse(text: &str, source: &str) -> Result<Vec<Listed>, Error> {
+    let broken = |cause| Error::program(source, format_args!("its listing is broken: {cause}"));
+    let values: Vec<&serde_json::value::RawValue> = serde_json::from_str(text).map_err(broken)?;
+    if values.len() > ENTRIES {
+        return Err(Error::too_large(source, Limit::Entries));
     }
+    let entries = values.iter().map(|value| serde_json::from_str(value.get()).map(Listed));
+    entries.collect::<Result<_, _>>().map_err(broken)
 }
 
 impl Listed {

@@ -3,15 +3,15 @@
 //! A metric is listed once for each of its groups, so its entries are merged. How the first two
 //! top-down levels are grouped and headed is not listed, and is filled in as Linux's tables have it.
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use pmu_events::DEFAULT_CORE;
-use pmu_events::write::MetricSpec;
 
-use super::listing::Listing;
+use super::listing::Listed;
 use crate::entry::Cause;
 use crate::fields::scale_unit;
+use crate::metric::{formula, threshold};
+use crate::write::MetricSpec;
 
 /// Metrics by PMU and name.
 pub(super) type Metrics<'a> = BTreeMap<(&'a str, &'a str), ListedMetric<'a>>;
@@ -26,9 +26,9 @@ pub(super) struct ListedMetric<'a> {
     pub(super) long: &'a str,
 }
 
-pub(super) fn read(listing: &Listing) -> Metrics<'_> {
+pub(super) fn read(listing: &[Listed]) -> Metrics<'_> {
     let mut metrics = Metrics::new();
-    for listed in &listing.entries {
+    for listed in listing {
         let name = listed.text("MetricName");
         if name.is_empty() {
             continue;
@@ -55,8 +55,8 @@ pub(super) fn read(listing: &Listing) -> Metrics<'_> {
 }
 
 /// Whether there is more than what perf lists on any CPU.
-pub(super) fn has_vendor_metrics(listing: &Listing) -> bool {
-    read(listing).values().any(|metric| !metric.is_common())
+pub(super) fn has_vendors(metrics: &Metrics<'_>) -> bool {
+    metrics.values().any(|metric| !metric.is_common())
 }
 
 impl ListedMetric<'_> {
@@ -65,17 +65,9 @@ impl ListedMetric<'_> {
         !self.groups.is_empty() && self.groups.iter().all(|group| group.starts_with("Default"))
     }
 
-    /// `groups` holds the metric's groups, joined.
-    pub(super) fn spec<'s>(
-        &'s self,
-        (pmu, name): (&'s str, &'s str),
-        groups: &'s str,
-    ) -> Result<MetricSpec<'s>, Cause> {
-        pmu_expr::parse(&self.formula).map_err(|error| format!("MetricExpr: {error}"))?;
-        if !self.threshold.is_empty() {
-            pmu_expr::parse(&self.threshold)
-                .map_err(|error| format!("MetricThreshold: {error}"))?;
-        }
+    pub(super) fn spec<'s>(&'s self, pmu: &'s str, name: &'s str) -> Result<MetricSpec<'s>, Cause> {
+        let expr = formula("MetricExpr", &self.formula)?;
+        let threshold = threshold(&self.threshold)?;
         let (scale, unit) = scale_unit(self.scale_unit)?;
         let is_default = self.groups.contains("Default");
         let levels = [("TopdownL1", "TopdownL1;Default"), ("TopdownL2", "TopdownL2;Default")];
@@ -84,10 +76,10 @@ impl ListedMetric<'_> {
         let (level, with_default) = level.unwrap_or_default();
         Ok(MetricSpec {
             name,
-            pmu: Cow::Borrowed(pmu),
-            expr: &self.formula,
-            threshold: &self.threshold,
-            groups,
+            pmu: pmu.into(),
+            expr,
+            threshold,
+            groups: Vec::from_iter(self.groups.iter().cloned()).join(";").into(),
             no_group_in: match (name.starts_with("tma_"), is_default) {
                 (true, true) => with_default,
                 (true, false) => level,

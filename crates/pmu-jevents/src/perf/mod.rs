@@ -17,7 +17,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{fmt, fs, thread};
 
-use self::listing::Listing;
+use self::listing::Listed;
 use crate::limits::{PERF_SECONDS, TREE_BYTES};
 use crate::program::is_program;
 use crate::{Compiled, Error, Limit};
@@ -27,7 +27,8 @@ use crate::{Compiled, Error, Limit};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Perf {
     path: PathBuf,
-    release: (u32, u32),
+    /// The major and minor number of its Linux release, or zeros if it does not say.
+    pub(crate) release: (u32, u32),
 }
 
 impl Perf {
@@ -63,20 +64,10 @@ impl Perf {
         Ok(Self { release: (number(), number()), path })
     }
 
-    /// The program.
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    /// The major and minor number of its Linux release. A perf that does not say has `(0, 0)`.
-    pub fn release(&self) -> (u32, u32) {
-        self.release
-    }
-
     /// Whether it lists a vendor's metrics for this machine's CPU. This runs it, and is quicker
     /// than [`compile`](Self::compile).
     pub fn has_metrics(&self) -> bool {
-        self.list(&["metric"]).is_ok_and(|listing| metrics::has_vendor_metrics(&listing))
+        self.list(&["metric"]).is_ok_and(|listing| metrics::has_vendors(&metrics::read(&listing)))
     }
 
     /// Compiles what it lists into a catalog for this machine's CPU, whose id is `cpuid`.
@@ -91,9 +82,9 @@ impl Perf {
         catalog::compile(&self.list(&[])?, &self.to_string(), cpuid)
     }
 
-    fn list(&self, filter: &[&str]) -> Result<Listing, Error> {
+    fn list(&self, filter: &[&str]) -> Result<Vec<Listed>, Error> {
         let text = output(&self.path, &[&["list", "-j", "--details"], filter].concat())?;
-        Listing::parse(&text, &self.to_string())
+        listing::parse(&text, &self.to_string())
     }
 }
 

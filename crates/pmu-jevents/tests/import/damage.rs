@@ -27,7 +27,8 @@ fn every_truncation_is_refused_at_open() {
     fs::write(&file, &bytes).unwrap();
     for len in (0..bytes.len() as u64).rev() {
         file.as_file().set_len(len).unwrap();
-        assert_eq!(Catalogs::with_file(&file).unwrap_err().path(), Some(file.path()));
+        let error = Catalogs::with_file(&file).unwrap_err().to_string();
+        assert!(error.starts_with(file.path().to_str().unwrap()), "{error}");
     }
 }
 

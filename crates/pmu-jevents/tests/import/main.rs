@@ -61,14 +61,14 @@ Acme-1-7-0: acme
 Flops: Arithmetic
 default_core None
   cpu_cycles event=0x11 1 [core] false None None Some(\"Cycle\") Some(\"Own\")
-default_core Some(CounterCount { general: 4, fixed: 3 })
+default_core Some(4)
   fp.a event=0xb7,cmask=10,umask=1,config1=0x4C,nc=1,offcore_rsp=0x003F 1 [floating point] false \
 Some(General(5)) None Some(\"Same (Precise event)\") None
-  Rate = FP.A / 2 Some(\"Rate > 1\") [\"Flops\", \"HPC\"] Some(100.0)% NoGroupWithNmi false
+  Rate = FP.A / 2 Some(\"Rate > 1\") [\"Flops\", \"HPC\"] Some(100.0)% NoGroupWithNmi
 uncore_cbox None
   unc.b event=0 64events [floating point] true None None None None
 default_core None
-  cpus = 1 None [] None None true
+  cpus = 1 None [] None None
 imx9_ddr None
   ddr.read config=0x2a 1 [ddr] false None Some(\"acme[12]\") None None
 ";
@@ -108,7 +108,7 @@ fn dump(catalog: Catalog<'_>) -> Result<String, CatalogError> {
 }
 
 fn dump_table(table: PmuTable<'_>, out: &mut String) -> Result<(), CatalogError> {
-    *out += &format!("{} {:?}\n", table.pmu(), table.counters());
+    *out += &format!("{} {:?}\n", table.pmu(), table.general_counters());
     for listed in table.events() {
         let e = table.event(listed?.name())?.expect("a listed event is in the index");
         *out +=
@@ -120,8 +120,7 @@ fn dump_table(table: PmuTable<'_>, out: &mut String) -> Result<(), CatalogError>
         let m: Metric<'_> = table.metric(&listed?.name().to_uppercase())?.expect("in the index");
         let groups: Vec<_> = m.groups().collect();
         *out += &format!("  {} = {} {:?} {groups:?} ", m.name(), m.expr(), m.threshold());
-        *out += &format!("{:?}{} {:?} ", m.scale(), m.unit(), m.constraint());
-        *out += &format!("{}\n", m.default_show_events());
+        *out += &format!("{:?}{} {:?}\n", m.scale(), m.unit(), m.constraint());
     }
     Ok(())
 }

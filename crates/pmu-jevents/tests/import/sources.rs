@@ -3,7 +3,7 @@
 use std::fs;
 use std::io::Write;
 
-use pmu_jevents::{Progress, find_kernel_source, limits};
+use pmu_jevents::{LocalSource, Progress, find_local_sources};
 use tar::{Builder, EntryType, Header};
 
 use super::*;
@@ -115,7 +115,7 @@ fn an_archive_cut_short_is_an_error() {
 
 #[test]
 fn a_size_past_a_limit_is_refused_from_the_header() {
-    for (name, size) in [("x86/a/b.json", limits::FILE_BYTES), ("image", limits::ARCHIVE_BYTES)] {
+    for (name, size) in [("x86/a/b.json", 16 << 20), ("image", 8 << 30)] {
         let mut header = Header::new_gnu();
         header.set_path(name).unwrap();
         header.set_size(size + 1);
@@ -136,10 +136,11 @@ fn progress_reaches_the_end() {
 #[test]
 fn the_newest_debian_source_is_found() {
     let folder = tempfile::tempdir().unwrap();
-    assert_eq!(find_kernel_source(folder.path()), None);
+    let sources = || find_local_sources(folder.path(), "".as_ref());
+    assert_eq!(sources(), []);
     for version in ["6.9.tar.xz", "6.12.tar.xz", "7.0.txt"] {
         fs::write(folder.path().join(format!("linux-source-{version}")), "").unwrap();
     }
     let newest = folder.path().join("linux-source-6.12.tar.xz");
-    assert_eq!(find_kernel_source(folder.path()), Some(newest));
+    assert_eq!(sources()[0], LocalSource::Kernel(newest));
 }

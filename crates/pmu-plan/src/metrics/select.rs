@@ -83,7 +83,7 @@ impl<'s, 'a> Selection<'s, 'a> {
     }
 
     fn add_table(&mut self, table: PmuTable<'a>, core: Option<&'s KnownPmu<'a>>) {
-        if table.metric_count() > 0 {
+        if table.metrics().next().is_some() {
             let namespace = Namespace { own: Vec::new(), tables: vec![table] };
             self.sets.push(MetricSet { namespace, core, selected: Vec::new(), nodes: Vec::new() });
         }

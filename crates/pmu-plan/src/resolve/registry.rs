@@ -6,7 +6,7 @@
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
-use pmu_events::{Catalog, Catalogs, DEFAULT_CORE, Model, PmuTable, compat_matches};
+use pmu_events::{Catalog, CatalogError, Catalogs, DEFAULT_CORE, Model, PmuTable, compat_matches};
 use pmu_sysfs::{Machine, NamePattern, Pmu, PmuKind, SysfsEvent};
 use rustc_hash::FxHashMap;
 
@@ -162,12 +162,12 @@ impl<'a> Registry<'a> {
         &self,
         catalog: Catalog<'a>,
         core: Option<&KnownPmu<'a>>,
-    ) -> pmu_events::Result<Option<Model<'a>>> {
+    ) -> Result<Option<Model<'a>>, CatalogError> {
         self.cpuid(core).map_or(Ok(None), |cpuid| catalog.model_for(&cpuid))
     }
 
     /// The CPU models that describe `core`, or the first CPU, in order of precedence.
-    fn models(&self, core: Option<&KnownPmu<'a>>) -> pmu_events::Result<Vec<Model<'a>>> {
+    fn models(&self, core: Option<&KnownPmu<'a>>) -> Result<Vec<Model<'a>>, CatalogError> {
         self.cpuid(core).map_or(Ok(Vec::new()), |cpuid| self.catalogs.models_for(&cpuid))
     }
 

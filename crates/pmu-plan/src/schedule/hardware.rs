@@ -131,8 +131,7 @@ impl<'a> Resolver<'_, 'a> {
             .known_pmu(pmu)
             .and_then(|known| self.registry.tables(known).ok())
             .unwrap_or_default();
-        let stated =
-            tables.iter().find_map(|table| table.counters()).filter(|count| count.general > 0);
+        let stated = tables.iter().find_map(|table| table.general_counters());
         let (general, fixed) = match (self.vendor(pmu), name) {
             (Vendor::IntelCore, _) if self.has_slots(pmu) => (8, 0b1111),
             (Vendor::IntelCore, "cpu_atom" | "cpu_lowpower") => (6, 0b111_0111),
@@ -141,7 +140,7 @@ impl<'a> Resolver<'_, 'a> {
             (_, "cpu" | "amd_l3") => (6, 0),
             _ => (4, 1),
         };
-        Some(Capacity { general: stated.map_or(general, |count| count.general.into()), fixed })
+        Some(Capacity { general: stated.map_or(general, u32::from), fixed })
     }
 
     /// What `event` needs. `slots` is the index of the demand that leads it if it is a topdown event.

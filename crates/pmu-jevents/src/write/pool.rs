@@ -10,8 +10,15 @@ use crate::layout::{BLOCK, Extension, Header, Span};
 
 /// A part of a catalog that the format has no room for.
 #[derive(Debug, thiserror::Error)]
-#[error("{0} is too large for the catalog format")]
-pub struct TooLarge(pub(super) &'static str);
+pub(crate) enum TooLarge {
+    #[error("the catalog")]
+    Catalog,
+
+    #[error("a term's name")]
+    TermName,
+    #[error("a table's set of term names")]
+    TermNames,
+}
 
 pub(super) struct Pool {
     body: Vec<u8>,
@@ -51,7 +58,7 @@ impl Pool {
         extension: Extension,
     ) -> Result<Vec<u8>, TooLarge> {
         let mut bytes = self.body;
-        header.body_len = u32::try_from(bytes.len()).map_err(|_| TooLarge("the catalog"))?.into();
+        header.body_len = u32::try_from(bytes.len()).map_err(|_| TooLarge::Catalog)?.into();
         let start = [header.as_bytes(), extension.as_bytes()].concat();
         bytes[..start.len()].copy_from_slice(&start);
         let checksums: Vec<u8> =

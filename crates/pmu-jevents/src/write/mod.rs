@@ -1,19 +1,19 @@
 //! Writing a catalog.
 //!
-//! `pmu-jevents` fills in a [`CatalogSpec`] from Linux's JSON. The writer lives beside the reader
-//! so that the records can stay private to this crate.
+//! The compilers fill in a [`CatalogSpec`], which becomes the records that pmu-events reads.
 
 mod pool;
 mod spec;
 
+use pmu_events::{Counters, RetireLatency};
 use rustc_hash::FxHashMap;
 use zerocopy::little_endian::{U16, U32};
 
-use self::pool::Pool;
-pub use self::pool::TooLarge;
-pub use self::spec::*;
+use self::pool::{Pool, TooLarge};
+
+pub(crate) use self::spec::*;
+use crate::entry::Cause;
 use crate::layout::*;
-use crate::{Counters, RetireLatency};
 
 impl CatalogSpec<'_> {
     /// The bytes of the catalog. They depend on nothing but `self`.
@@ -23,8 +23,12 @@ impl CatalogSpec<'_> {
     ///
     /// # Errors
     ///
-    /// If the catalog, a pattern or a table's term names are too large for the format.
-    pub fn to_bytes(&self) -> Result<Vec<u8>, TooLarge> {
+    /// If the catalog or a table's term names are too large for the format.
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>, Cause> {
+        self.lay_out().map_err(|part| format!("{part} is too large for the catalog format"))
+    }
+
+    fn lay_out(&self) -> Result<Vec<u8>, TooLarge> {
         let mut body = Pool::new();
         let pool = &mut body;
         let tables = || {
@@ -61,7 +65,13 @@ impl CatalogSpec<'_> {
             tables: next_tables(pool, model.tables.len()),
         });
         let (models, common) = models.split_at(self.models.len());
-        let rows = self.rows.iter().map(|spec| row(pool, spec)).collect::<Result<Vec<_>, _>>()?;
+        let rows = map(&self.rows, |row| Row {
+            rule: row.rule as u8,
+            model: row.model.map_or(NO_MODEL, |position| position as u32).into(),
+            midr: row.midr.into(),
+            edges: pool.list(&row.pattern.edges),
+            start_len: row.pattern.start_len.into(),
+        });
         let total = |count: fn(&TableSpec<'_>) -> usize| tables().map(count).sum::<usize>() as u32;
         let header = Header {
             magic: MAGIC,
@@ -77,7 +87,7 @@ impl CatalogSpec<'_> {
             groups,
             bundles: pool.list(&bundles),
         };
-        let versions = map(&self.models, |model| model.version.map(U16::new));
+        let versions: Vec<MapfileVersion> = map(&self.models, |model| model.version.map(U16::new));
         let extension = Extension { magic: EXTENSION_MAGIC, versions: pool.list(&versions) };
         body.finish(header, extension)
     }
@@ -124,13 +134,13 @@ fn table_entries(
     }
     // Side by side, so that finding the members of a group reads no formula's page.
     for spec in table.metrics.values() {
-        pool.text(spec.groups);
+        pool.text(&spec.groups);
     }
     let metrics = map(table.metrics.values().zip(of_metrics), |(spec, &at)| metric(pool, spec, at));
     let record = TableRecord {
         has_counters: table.counters.is_some().into(),
-        general_counters: table.counters.map_or(0, |count| count.general),
-        fixed_counters: table.counters.map_or(0, |count| count.fixed),
+        general_counters: table.counters.map_or(0, |[general, _]| general),
+        fixed_counters: table.counters.map_or(0, |[_, fixed]| fixed),
         events: pool.list(&events),
         event_index: index(pool, table.events.keys()),
         metrics: pool.list(&metrics),
@@ -163,8 +173,8 @@ impl<'a> TermNames<'a> {
         });
         Ok(TermRecord {
             value: term.value.into(),
-            name_start: start.try_into().map_err(|_| TooLarge("a table's set of term names"))?,
-            name_len: term.name.len().try_into().map_err(|_| TooLarge("a term's name"))?,
+            name_start: start.try_into().map_err(|_| TooLarge::TermNames)?,
+            name_len: term.name.len().try_into().map_err(|_| TooLarge::TermName)?,
             spelling: term.hex_digits.min(!UPPER_CASE)
                 | if term.upper_case { UPPER_CASE } else { 0 },
         })
@@ -198,7 +208,7 @@ fn metric(pool: &mut Pool, metric: &MetricSpec<'_>, descriptions: U32) -> Metric
         pmu: pool.text(&metric.pmu),
         expr: pool.text(metric.expr),
         threshold: pool.text(metric.threshold),
-        groups: pool.text(metric.groups),
+        groups: pool.text(&metric.groups),
         no_group_in: pool.text(metric.no_group_in),
         default_group: pool.text(metric.default_group),
         compat: pool.text(metric.compat),
@@ -226,37 +236,4 @@ fn bundle(pool: &mut Pool, bundle: &BundleSpec<'_>) -> BundleRecord {
         description: pool.text(&bundle.description),
         metrics: pool.list(&metrics),
     }
-}
-
-fn row(pool: &mut Pool, row: &RowSpec) -> Result<Row, TooLarge> {
-    let too_large = || TooLarge("a CPU id pattern");
-    let mut places = Vec::new();
-    let mut end = 0;
-    for state in &row.states {
-        let first = end;
-        end = u16::try_from(usize::from(first) + state.edges.len() + usize::from(state.accepts))
-            .map_err(|_| too_large())?;
-        places.push((first, end - first));
-    }
-    let edge = |low: u16, high: u16, (first, len): (u16, u16)| Edge {
-        low: low.into(),
-        high: high.into(),
-        first: first.into(),
-        len: len.into(),
-    };
-    let mut edges = Vec::new();
-    for state in &row.states {
-        for (bytes, target) in &state.edges {
-            let place = *places.get(*target).ok_or_else(too_large)?;
-            edges.push(edge((*bytes.start()).into(), (*bytes.end()).into(), place));
-        }
-        edges.extend(state.accepts.then(|| edge(END_OF_ID, END_OF_ID, (0, 0))));
-    }
-    Ok(Row {
-        rule: row.rule as u8,
-        model: row.model.map_or(NO_MODEL, |position| position as u32).into(),
-        midr: row.midr.into(),
-        edges: pool.list(&edges),
-        start_len: places.first().map_or(0, |&(_, len)| len).into(),
-    })
 }

@@ -1,0 +1,1 @@
+../../pmu-events/src/layout.rs
