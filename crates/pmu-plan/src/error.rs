@@ -44,8 +44,13 @@ pub enum Error {
         imported: bool,
     },
     /// No table is for the CPU that was named.
-    #[error(transparent)]
-    UnknownModel(#[from] UnknownModel),
+    #[error("there is no table for the CPU '{name}'; try one of these: {}", candidates.join(", ").escape_debug())]
+    UnknownModel {
+        /// The name asked for.
+        name: String,
+        /// The similar names or, if there are none, all of them.
+        candidates: Vec<String>,
+    },
     /// A formula cannot be compiled.
     #[error("metric '{name}': {cause}{}", point_into(formula, cause))]
     Formula {
@@ -124,17 +129,6 @@ pub enum Error {
         /// The bundles that can be counted.
         bundles: Vec<String>,
     },
-}
-
-/// No catalog has a table for the CPU that was asked for.
-#[derive(Debug, thiserror::Error)]
-#[error("there is no table for the CPU '{name}'; try one of these: {}", candidates.join(", ").escape_debug())]
-#[non_exhaustive]
-pub struct UnknownModel {
-    /// The name asked for.
-    pub name: String,
-    /// The similar names or, if there are none, all of them.
-    pub candidates: Vec<String>,
 }
 
 /// An event that is misspelled or does not exist here.

@@ -1,22 +1,29 @@
 #![doc = include_str!("../README.md")]
 
+mod attr;
+mod bundle_file;
 mod error;
 mod event;
+mod generic;
 mod inventory;
 mod metrics;
+mod pattern;
 mod plan;
 mod planner;
 mod request;
 mod resolve;
 mod schedule;
+mod topdown;
 
-pub use error::{Error, EventError, EventErrorKind, UnknownModel};
-pub use event::{Attr, Event, Exclude, PmuInfo, Quantity, Source, Tool, Unavailable};
+pub use attr::{Attr, Exclude};
+pub use bundle_file::UserBundles;
+pub use error::{Error, EventError, EventErrorKind};
+pub use event::{Event, PmuInfo, Quantity, Source, Unavailable};
+pub use generic::Tool;
 pub use inventory::{
-    Category, EventClass, Inventory, Listing, OfferedBundle, OfferedEvent, OfferedMetric, Query,
-    RawSyntax,
+    Category, Inventory, Listing, OfferedBundle, OfferedEvent, OfferedMetric, Query, RawSyntax,
 };
-pub use metrics::UserBundles;
+
 pub use plan::{
     Cohesion, EventId, Formula, Group, Metric, MetricId, Node, Placement, Plan, Row, RowId,
     Visibility,

@@ -11,19 +11,22 @@ use pmu_events::Catalogs;
 use pmu_sysfs::Machine;
 
 use crate::error::check_size;
+use crate::resolve::Resolver;
 use crate::resolve::registry::Registry;
 use crate::resolve::series::keep_typed_names;
-use crate::resolve::{FixedPmus, Resolver};
-use crate::{Error, Event, Merge, Plan, Probe, Request, UserBundles, metrics, schedule};
+use crate::schedule::trial::Trial;
+use crate::{
+    Error, Event, FreeCounters, Merge, Plan, Probe, Request, UserBundles, metrics, schedule,
+};
 
 /// Plans requests for one machine, and remembers what it has looked up.
 pub struct Planner<'a> {
     pub(crate) registry: Registry<'a>,
-    pub(crate) user_bundles: &'a UserBundles,
+
     pub(crate) probe: Option<&'a dyn Probe>,
-    fixed: FixedPmus,
+
     /// The default request, for the calls that take none.
-    plain: Request,
+    pub(crate) plain: Request,
 }
 
 impl fmt::Debug for Planner<'_> {
@@ -35,10 +38,7 @@ impl fmt::Debug for Planner<'_> {
 impl<'a> Planner<'a> {
     /// A planner that knows the counters from the tables alone. Creating it reads nothing.
     pub fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
-        let registry = Registry::new(machine, catalogs);
-        let plain = Request::default();
-        let user_bundles = UserBundles::none();
-        Self { registry, user_bundles, probe: None, fixed: FixedPmus::default(), plain }
+        Self { registry: Registry::new(machine, catalogs), probe: None, plain: Request::default() }
     }
 
     /// Asks `probe` how many counters are free, and whether each group that it makes runs.
@@ -49,8 +49,9 @@ impl<'a> Planner<'a> {
 
     /// Adds a user's own bundles, which win over built-in ones of the same name.
     #[must_use]
-    pub fn with_bundles(self, bundles: &'a UserBundles) -> Self {
-        Self { user_bundles: bundles, ..self }
+    pub fn with_bundles(mut self, bundles: &'a UserBundles) -> Self {
+        self.registry.user_bundles = bundles;
+        self
     }
 
     /// The machine that it plans for.
@@ -61,7 +62,7 @@ impl<'a> Planner<'a> {
     pub(crate) fn resolver<'s>(&'s self, request: &'s Request) -> Resolver<'s, 'a> {
         Resolver {
             registry: &self.registry,
-            fixed: &self.fixed,
+
             request,
             core: None,
             for_metric: false,
@@ -103,10 +104,11 @@ impl<'a> Planner<'a> {
         let resolver = self.filtered(request)?;
         let mut plan = Plan::default();
         resolver.add_event_lists(&mut plan, &request.events)?;
-        let own = request.bundles.iter().flat_map(|bundle| self.user_bundles.events(bundle));
+        let own =
+            request.bundles.iter().flat_map(|bundle| self.registry.user_bundles.events(bundle));
         let own: Vec<_> = own.map(|list| list.as_str().into()).collect();
         resolver.add_event_lists(&mut plan, &own)?;
-        metrics::add(self.user_bundles, resolver, &mut plan)?;
+        metrics::add(resolver, &mut plan)?;
         check_size(plan.events.len())?;
         if request.merge == Merge::Nothing {
             keep_typed_names(&mut plan);
@@ -125,7 +127,18 @@ impl<'a> Planner<'a> {
     ///
     /// If the PMUs cannot be listed, or a catalog is damaged.
     pub fn available_bundles(&self) -> Result<Vec<String>, Error> {
-        metrics::available_bundles(self.user_bundles, self.resolver(&self.plain))
+        metrics::available_bundles(self.resolver(&self.plain))
+    }
+
+    /// Asks `probe` about each core PMU.
+    ///
+    /// # Errors
+    ///
+    /// If the core PMUs cannot be read. A trial that fails is no error.
+    pub fn free_counters(&self, probe: &dyn Probe) -> Result<Vec<FreeCounters>, Error> {
+        let resolver = Resolver { probe: Some(probe), ..self.resolver(&self.plain) };
+        let cores = self.registry.cores()?.iter().filter(|core| core.sysfs.is_some());
+        cores.map(|core| Ok(Trial::new(resolver, core.info()?).free_counters())).collect()
     }
 
     /// A resolver that keeps to the request's core type and PMU filter, which must exist.
@@ -141,7 +154,9 @@ impl<'a> Planner<'a> {
             resolver.core = Some(core.ok_or_else(|| unknown(name))?);
         }
         match request.pmu_filter.as_deref() {
-            Some(name) if self.machine().pmus_named(name)?.is_empty() => Err(unknown(name)),
+            Some(name) if self.registry.pmus_matching(name, |pmu| Some(pmu.name()))?.is_empty() => {
+                Err(unknown(name))
+            }
             _ => Ok(resolver),
         }
     }

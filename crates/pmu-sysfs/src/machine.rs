@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock};
 use crate::dir::Dir;
 use crate::error::{Result, cached};
 use crate::names::sort_key;
-use crate::{CpuSet, NamePattern, Pmu, Tracefs};
+use crate::{CpuSet, Pmu, Tracefs};
 
 pub(crate) const DEVICES: &str = "bus/event_source/devices";
 
@@ -146,31 +146,5 @@ impl Machine {
                     .collect(),
             });
         Ok(cores.iter().map(|&index| &pmus[index]))
-    }
-
-    /// The PMUs whose names `pattern` selects: see [`NamePattern::selects_pmu`].
-    /// An exact name selects only that PMU.
-    ///
-    /// # Errors
-    ///
-    /// If the folder of PMUs cannot be listed.
-    pub fn pmus_named(&self, pattern: &str) -> Result<Vec<&Pmu>> {
-        if let Some(exact) = self.pmu(pattern)? {
-            return Ok(vec![exact]);
-        }
-        let pattern = NamePattern::new(pattern);
-        Ok(self.pmus()?.iter().filter(|pmu| pattern.selects_pmu(pmu.name())).collect())
-    }
-
-    /// The PMUs whose aliases `pattern` selects. This reads a file of every PMU.
-    ///
-    /// # Errors
-    ///
-    /// If the folder of PMUs cannot be listed.
-    pub fn pmus_aliased(&self, pattern: &str) -> Result<Vec<&Pmu>> {
-        let pattern = NamePattern::new(pattern);
-        let selected =
-            |pmu: &&Pmu| matches!(pmu.alias(), Ok(Some(name)) if pattern.selects_pmu(name));
-        Ok(self.pmus()?.iter().filter(selected).collect())
     }
 }

@@ -152,7 +152,11 @@ impl Pmu {
     }
 
     /// A second name for the PMU.
-    pub(crate) fn alias(&self) -> Result<Option<&str>> {
+    ///
+    /// # Errors
+    ///
+    /// If the file exists but cannot be read.
+    pub fn alias(&self) -> Result<Option<&str>> {
         Ok(cached(&self.cache.alias, || self.devices.optional(&self.path("alias")))?.as_deref())
     }
 

@@ -26,14 +26,8 @@ fn a_server_with_many_uncore_pmus() {
     assert_eq!(machine.pmus().unwrap().len(), 184);
     assert_eq!(machine.pmus().unwrap().iter().flat_map(Pmu::validate).collect::<Vec<_>>(), []);
 
-    let named = |pattern| names(machine.pmus_named(pattern).unwrap());
-    assert_eq!(named("cha_1"), "uncore_cha_1");
-    assert_eq!(named("cha_[129]"), "uncore_cha_1 uncore_cha_2 uncore_cha_9");
-    assert!(named("cha").contains("uncore_cha_9 uncore_cha_10"));
-    assert!(!named("imc").contains("free_running") && named("imc*").contains("free_running"));
-    assert_eq!(names(machine.pmus_aliased("type_6_0").unwrap()), "uncore_imc_0");
-
     let imc = machine.pmu("uncore_imc_0").unwrap().unwrap();
+    assert_eq!(imc.alias(), Ok(Some("uncore_type_6_0")));
     assert_eq!((imc.kind(), imc.type_id()), (Ok(PmuKind::Uncore), Ok(159)));
     assert_eq!(imc.cpus().unwrap().unwrap().to_string(), "0,8");
     let read = imc.event("CAS_COUNT_READ").unwrap().unwrap();
@@ -103,8 +97,7 @@ fn instance_numbers() {
         ["amd_df", "smmuv3_pmcg_10a020", "uncore_cha_12"].map(family),
         ["amd_df", "smmuv3_pmcg", "uncore_cha"]
     );
-    assert!(NamePattern::new("hisi_sccl,ddrc").selects_pmu("hisi_sccl3_ddrc1_0"));
-    assert!(!NamePattern::new("cpu").selects_pmu("cpu_core"));
+
     assert!("0-4294967295".parse::<CpuSet>().is_err());
 }
 

@@ -9,9 +9,9 @@ use pmu_sysfs::{Pmu, SysfsEvent, family};
 use rustc_hash::FxHashSet;
 
 use super::query::Filter;
-use super::{Category, EventClass, Inventory, Listing, OfferedEvent};
+use super::{Category, Listing, OfferedEvent, Search};
 use crate::error::SpecError;
-use crate::resolve::generic::Generic;
+use crate::generic::Generic;
 use crate::resolve::registry::{Definition, KnownPmu};
 use crate::{Error, EventErrorKind};
 
@@ -74,7 +74,7 @@ fn from_driver<'a>(event: &'a SysfsEvent, pmu: &'a str, on_core: bool) -> Offere
         true => (event.name.as_str().into(), Some(qualified)),
         false => (qualified.into(), None),
     };
-    OfferedEvent { name, alias, pmu, class: EventClass::Driver, ..OfferedEvent::default() }
+    OfferedEvent { name, alias, pmu, ..OfferedEvent::default() }
 }
 
 impl Listing<'_> {
@@ -89,19 +89,15 @@ impl Listing<'_> {
     }
 }
 
-impl<'a> Inventory<'_, 'a> {
-    pub(super) fn add_pmu_events(
-        &self,
-        filter: &Filter<'_>,
-        listing: &mut Listing<'a>,
-    ) -> Result<(), Error> {
-        if !filter.reaches(Category::Pmu) {
+impl<'a> Search<'_, 'a> {
+    pub(super) fn add_pmu_events(&mut self) -> Result<(), Error> {
+        if !self.filter.reaches(Category::Pmu) {
             return Ok(());
         }
-        let registry = &self.planner.registry;
+        let registry = self.registry;
         let mut seen_tables = FxHashSet::default();
         let mut seen = FxHashSet::default();
-        for pmu in registry.pmus()?.iter().filter(|pmu| filter.allows_pmu(pmu.name())) {
+        for pmu in registry.pmus()?.iter().filter(|pmu| self.filter.allows_pmu(pmu.name())) {
             let Some(sysfs) = pmu.sysfs else { continue };
             let listed = listed_name(pmu);
             for (position, table) in registry.tables(pmu)?.iter().enumerate() {
@@ -115,9 +111,9 @@ impl<'a> Inventory<'_, 'a> {
                     if !seen.insert((listed, name)) {
                         continue;
                     }
-                    let found = listing.usable(registry.lookup(pmu, name))?;
+                    let found = self.listing.usable(registry.lookup(pmu, name))?;
                     if let Some(definition) = found.filter(|found| found.table.is_some()) {
-                        self.add_named(pmu, listed, (name, definition), filter, listing)?;
+                        self.add_named(pmu, listed, (name, definition))?;
                     } else {
                         seen.remove(&(listed, name));
                         is_same_for_all = false;
@@ -125,26 +121,24 @@ impl<'a> Inventory<'_, 'a> {
                 }
                 seen_tables.extend(is_same_for_all.then_some((listed, table.pmu(), position)));
             }
-            self.add_driver_events(pmu, sysfs, &mut seen, filter, listing)?;
+            self.add_driver_events(pmu, sysfs, &mut seen)?;
         }
         Ok(())
     }
 
     fn add_driver_events(
-        &self,
+        &mut self,
         pmu: &KnownPmu<'a>,
         sysfs: &'a Pmu,
         seen: &mut FxHashSet<(&'a str, &'a str)>,
-        filter: &Filter<'_>,
-        listing: &mut Listing<'a>,
     ) -> Result<(), Error> {
-        let shown_as = if filter.query.each_instance { pmu.name() } else { listed_name(pmu) };
-        for name in listing.readable(sysfs.event_names()).into_iter().flatten() {
+        let shown_as = if self.filter.query.each_instance { pmu.name() } else { listed_name(pmu) };
+        for name in self.listing.readable(sysfs.event_names()).into_iter().flatten() {
             if seen.insert((shown_as, name))
-                && let Some(definition) = listing.usable(self.planner.registry.lookup(pmu, name))?
+                && let Some(definition) = self.listing.usable(self.registry.lookup(pmu, name))?
                 && definition.table.is_none()
             {
-                self.add_named(pmu, shown_as, (name, definition), filter, listing)?;
+                self.add_named(pmu, shown_as, (name, definition))?;
             }
         }
         Ok(())
@@ -152,59 +146,53 @@ impl<'a> Inventory<'_, 'a> {
 
     /// Adds what `name` means on `pmu`, if that can be encoded.
     fn add_named(
-        &self,
+        &mut self,
         pmu: &KnownPmu<'a>,
         shown_as: &'a str,
         (name, definition): (&str, Definition<'a>),
-        filter: &Filter<'_>,
-        listing: &mut Listing<'a>,
     ) -> Result<(), Error> {
-        let registry = &self.planner.registry;
+        let registry = self.registry;
         let generic = if name.contains('.') { None } else { Generic::named(name) };
         let mut event = match (definition.table, definition.sysfs) {
             _ if pmu.is_core && matches!(generic, Some(Generic::Core(..))) => return Ok(()),
-            (Some(event), _) => from_table(event, registry.tables(pmu)?, shown_as, filter)?,
+            (Some(event), _) => from_table(event, registry.tables(pmu)?, shown_as, self.filter)?,
             (None, Some(event)) => from_driver(event, shown_as, pmu.is_core && generic.is_none()),
             (None, None) => return Ok(()),
         };
-        if event.class == EventClass::Vendor {
-            listing.lacks_descriptions |= self.lacks_description(&event);
+        if definition.table.is_some() {
+            self.listing.lacks_descriptions |= self.lacks_description(&event);
             if generic.is_some() {
                 // Alone, the name would mean the generic event.
                 event.name = format!("{shown_as}/{name}/").into();
             }
         }
-        if !filter.takes_event(&event) {
+        if !self.filter.takes_event(&event) {
             return Ok(());
         }
         let encoded = registry.encode(pmu, Some((definition, None)), &[]);
         let needs_value =
             |error: &SpecError| matches!(*error.kind, EventErrorKind::MissingParameter(_));
-        if !encoded.as_ref().is_err_and(needs_value) && listing.usable(encoded)?.is_none() {
+        if !encoded.as_ref().is_err_and(needs_value) && self.listing.usable(encoded)?.is_none() {
             return Ok(());
         }
         let of_driver = definition.sysfs.and_then(|event| scale_of(event.scale, &event.unit));
         event.scale = of_driver.or(event.scale);
         event.on_core = pmu.is_core;
-        if filter.query.encodings {
+        if self.filter.query.encodings {
             event.encoding = terms_of(definition).map(|terms| format!("{shown_as}/{terms}/"));
         }
-        listing.events.push(event);
+        self.listing.events.push(event);
         Ok(())
     }
 
     /// A packager may have built the descriptions in, and an import leaves a few events without.
     fn lacks_description(&self, event: &OfferedEvent<'_>) -> bool {
-        event.brief.is_none() && self.planner.registry.catalogs.imported().is_none()
+        event.brief.is_none() && self.registry.catalogs.imported().is_none()
     }
 
-    pub(super) fn add_model_events(
-        &self,
-        filter: &Filter<'_>,
-        listing: &mut Listing<'a>,
-    ) -> Result<(), Error> {
+    pub(super) fn add_model_events(&mut self) -> Result<(), Error> {
         let mut seen = FxHashSet::default();
-        let is_wanted = |pmu| filter.reaches(Category::Pmu) && filter.allows_pmu(pmu);
+        let is_wanted = |pmu| self.filter.reaches(Category::Pmu) && self.filter.allows_pmu(pmu);
         let tables = self.model_tables()?;
         for table in tables.iter().filter(|table| is_wanted(table.pmu())) {
             let mut of_pmu = tables.clone();
@@ -215,13 +203,13 @@ impl<'a> Inventory<'_, 'a> {
                 if table.is_event_superseded(entry.name())? {
                     continue;
                 }
-                let mut event = from_table(entry, &of_pmu, pmu, filter)?;
-                listing.lacks_descriptions |= self.lacks_description(&event);
-                if seen.insert((pmu, entry.name())) && filter.takes_event(&event) {
+                let mut event = from_table(entry, &of_pmu, pmu, self.filter)?;
+                self.listing.lacks_descriptions |= self.lacks_description(&event);
+                if seen.insert((pmu, entry.name())) && self.filter.takes_event(&event) {
                     event.on_core = pmu.starts_with("cpu");
                     event.encoding =
-                        filter.query.encodings.then(|| format!("{pmu}/{}/", entry.encoding()));
-                    listing.events.push(event);
+                        self.filter.query.encodings.then(|| format!("{pmu}/{}/", entry.encoding()));
+                    self.listing.events.push(event);
                 }
             }
         }

@@ -7,25 +7,7 @@ use std::borrow::Cow;
 
 use rustc_hash::FxHashSet;
 
-/// Where an event is defined.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub enum EventClass {
-    /// A generic hardware event, such as `cycles`.
-    Hardware,
-    /// A generic cache event, such as `llc-loads`.
-    Cache,
-    /// The kernel's software events, the times and the constants.
-    Software,
-    /// In tracefs.
-    Tracepoint,
-    /// In a vendor's table.
-    #[default]
-    Vendor,
-    /// In a PMU's sysfs folder alone.
-    Driver,
-}
+use super::Category;
 
 /// An event, on one core PMU or on all instances of another PMU.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -38,9 +20,9 @@ pub struct OfferedEvent<'a> {
     pub alias: Option<String>,
     /// The PMU, without an instance number.
     pub pmu: &'a str,
-    /// Where it is defined.
-    pub class: EventClass,
-    /// The heading to show it under, or nothing.
+    /// What kind of event it is.
+    pub category: Category,
+    /// The heading to show it under. Tracepoints and the events that only a driver names have none.
     pub topic: &'a str,
     /// What it counts.
     pub brief: Option<Cow<'a, str>>,

@@ -7,10 +7,10 @@ use pmu_events::{Bundle, Catalog, DEFAULT_CORE, Metric, Model, PmuTable};
 use rustc_hash::FxHashSet;
 
 use super::listing::distinct;
-use super::query::Filter;
-use super::{Category, Inventory, Listing, OfferedBundle, OfferedMetric};
+
+use super::{Category, OfferedBundle, OfferedMetric, Search};
 use crate::Error;
-use crate::metrics::{bundle_names, entries_for};
+use crate::metrics::{available_bundles, bundle_names, countable, entries_for};
 
 fn metrics_of<'a>(
     tables: impl IntoIterator<Item = PmuTable<'a>>,
@@ -18,9 +18,9 @@ fn metrics_of<'a>(
     Ok(tables.into_iter().flat_map(PmuTable::metrics).collect::<Result<_, _>>()?)
 }
 
-impl<'a> Inventory<'_, 'a> {
+impl<'a> Search<'_, 'a> {
     fn has_core_pmu(&self) -> Result<bool, Error> {
-        Ok(!self.is_machine() || self.planner.registry.has_core_pmu()?)
+        Ok(!self.is_machine() || self.registry.has_core_pmu()?)
     }
 
     /// The metrics of the vendor's tables that are `outdated`, or of those that are not.
@@ -29,7 +29,7 @@ impl<'a> Inventory<'_, 'a> {
         if !self.is_machine() {
             return metrics_of(self.model_tables()?.into_iter().filter(is_wanted));
         }
-        let registry = &self.planner.registry;
+        let registry = self.registry;
         let mut tables = Vec::new();
         for core in registry.cores()?.iter().filter(|core| core.sysfs.is_some()) {
             tables.extend(registry.tables(core)?);
@@ -47,7 +47,7 @@ impl<'a> Inventory<'_, 'a> {
     fn bundle_metrics(&self, bundle: Bundle<'a>) -> Result<Vec<Metric<'a>>, Error> {
         // Bundles name the built-in models, and an imported one may go by another name.
         let Some(&model) = self.models.iter().min_by_key(|model| model.is_imported()) else {
-            return self.planner.countable(bundle);
+            return countable(self.resolver, bundle);
         };
         let mut cores: Vec<_> = self.model_tables()?.into_iter().map(PmuTable::pmu).collect();
         cores.retain(|pmu| pmu.starts_with("cpu_"));
@@ -70,7 +70,7 @@ impl<'a> Inventory<'_, 'a> {
             bundled.extend(self.bundle_metrics(bundle?)?);
         }
         if self.has_core_pmu()? {
-            for catalog in self.planner.registry.catalogs.layers() {
+            for catalog in self.registry.catalogs.layers() {
                 let tables = catalog.common()?.into_iter().flat_map(Model::tables);
                 common.extend(metrics_of(tables.collect::<Result<Vec<_>, _>>()?)?);
             }
@@ -78,27 +78,18 @@ impl<'a> Inventory<'_, 'a> {
         Ok([self.vendor_metrics(false)?, bundled, self.vendor_metrics(true)?, common])
     }
 
-    fn group_description(&self, group: &str) -> Result<Option<&'a str>, Error> {
-        let mut layers = self.planner.registry.catalogs.layers();
-        Ok(layers.find_map(|catalog| catalog.group_description(group).transpose()).transpose()?)
-    }
-
-    pub(super) fn add_metrics(
-        &self,
-        filter: &Filter<'_>,
-        listing: &mut Listing<'a>,
-    ) -> Result<(), Error> {
-        if !filter.reaches(Category::Metric) {
+    pub(super) fn add_metrics(&mut self) -> Result<(), Error> {
+        if !self.filter.reaches(Category::Metric) {
             return Ok(());
         }
         let tiers = self.tiers()?;
-        let registry = &self.planner.registry;
-        listing.lacks_descriptions |=
+        let registry = self.registry;
+        self.listing.lacks_descriptions |=
             tiers[0].is_empty() && registry.catalogs.imported().is_none() && self.has_core_pmu()?;
         let on_a_core = self.is_machine()
-            && registry.cores()?.iter().any(|core| filter.allows_pmu(core.name()));
+            && registry.cores()?.iter().any(|core| self.filter.allows_pmu(core.name()));
         let is_allowed = |metric: &&Metric<'_>| {
-            filter.allows_pmu(metric.pmu()) || on_a_core && metric.pmu() == DEFAULT_CORE
+            self.filter.allows_pmu(metric.pmu()) || on_a_core && metric.pmu() == DEFAULT_CORE
         };
 
         // A name that an earlier tier has never reaches a later one.
@@ -110,10 +101,11 @@ impl<'a> Inventory<'_, 'a> {
                 let mut groups = metric.groups().filter(is_free).peekable();
                 let alone = groups.peek().is_none().then_some(metric.name());
                 let brief = metric.brief()?;
-                let long = if filter.needs_long() { metric.long()? } else { None };
+                let long = if self.filter.needs_long() { metric.long()? } else { None };
                 for group in groups.chain(alone) {
-                    if filter.takes(Category::Metric, &[metric.name(), group], &[brief, long]) {
-                        listing.metrics.push(OfferedMetric {
+                    if self.filter.takes(Category::Metric, &[metric.name(), group], &[brief, long])
+                    {
+                        self.listing.metrics.push(OfferedMetric {
                             group,
                             group_description: None,
                             name: metric.name(),
@@ -131,35 +123,34 @@ impl<'a> Inventory<'_, 'a> {
             taken.extend(names.map(str::to_ascii_lowercase));
         }
         let key = |metric: &OfferedMetric<'a>| (metric.group, metric.name, metric.pmu);
-        listing.metrics.sort_by_key(key);
-        listing.metrics.dedup_by_key(|metric| key(metric));
-        for members in listing.metrics.chunk_by_mut(|a, b| a.group == b.group) {
-            let description = self.group_description(members[0].group)?;
+        self.listing.metrics.sort_by_key(key);
+        self.listing.metrics.dedup_by_key(|metric| key(metric));
+        for members in self.listing.metrics.chunk_by_mut(|a, b| a.group == b.group) {
+            let described =
+                |catalog: Catalog<'a>| catalog.group_description(members[0].group).transpose();
+            let description = registry.catalogs.layers().find_map(described).transpose()?;
             members.iter_mut().for_each(|member| member.group_description = description);
         }
         Ok(())
     }
 
-    pub(super) fn add_bundles(
-        &self,
-        filter: &Filter<'_>,
-        listing: &mut Listing<'a>,
-    ) -> Result<(), Error> {
-        if !filter.takes_all(Category::Bundle) {
+    pub(super) fn add_bundles(&mut self) -> Result<(), Error> {
+        if !self.filter.takes_all(Category::Bundle) {
             return Ok(());
         }
         let builtin = Catalog::builtin().bundles().collect::<Result<Vec<_>, _>>()?;
-        let own = Some(self.planner.user_bundles).filter(|_| self.is_machine());
+
         let available =
-            if self.is_machine() { self.planner.available_bundles()? } else { Vec::new() };
-        for name in bundle_names(self.planner.user_bundles)? {
-            let defs = own.and_then(|own| Some((own.description(name)?, own.definitions(name)?.1)));
-            let is_own = defs.is_some();
+            if self.is_machine() { available_bundles(self.resolver)? } else { Vec::new() };
+        for name in bundle_names(self.registry.user_bundles)? {
+            let own = self.registry.user_bundles.get(name).filter(|_| self.is_machine());
+            let is_own = own.is_some();
             let builtin = builtin.iter().find(|bundle| bundle.name() == name);
-            let (description, members) = match (defs, builtin) {
-                (Some((description, defs)), _) => {
-                    let events = self.planner.user_bundles.events(name).iter().map(String::as_str);
-                    (description, distinct(events.chain(defs.iter().map(|def| def.name))))
+            let (description, members) = match (own, builtin) {
+                (Some((_, own)), _) => {
+                    let members =
+                        own.events.iter().chain(own.metrics.iter().map(|metric| &metric.name));
+                    (own.description.as_str(), distinct(members.map(String::as_str)))
                 }
                 (None, Some(&bundle)) => (
                     bundle.description(),
@@ -174,7 +165,7 @@ impl<'a> Inventory<'_, 'a> {
             };
             let members = members.into_iter().map(str::to_owned).collect();
             let bundle = OfferedBundle { name, description, is_own, is_available, members };
-            listing.bundles.push(bundle);
+            self.listing.bundles.push(bundle);
         }
         Ok(())
     }

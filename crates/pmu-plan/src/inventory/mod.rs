@@ -10,15 +10,17 @@ mod query;
 mod standard;
 mod syntax;
 
+use std::collections::BTreeSet;
+
 use pmu_events::{Catalog, Model, PmuTable};
 
-pub use self::listing::{
-    EventClass, Listing, OfferedBundle, OfferedEvent, OfferedMetric, RawSyntax,
-};
+pub use self::listing::{Listing, OfferedBundle, OfferedEvent, OfferedMetric, RawSyntax};
 use self::query::Filter;
 pub use self::query::{Category, Query};
+use crate::resolve::Resolver;
+use crate::resolve::registry::Registry;
 use crate::resolve::suggest::nearest;
-use crate::{Error, Planner, UnknownModel};
+use crate::{Error, Planner};
 
 /// The events, metrics and bundles that a [`Planner`] accepts, found by the planner's own lookups.
 ///
@@ -59,19 +61,12 @@ impl<'a> Planner<'a> {
         if !models.is_empty() {
             return Ok(Inventory { planner: self, models });
         }
-        let all: Vec<_> = self.model_names()?.into_iter().map(str::to_owned).collect();
+        let known = self.registry.catalogs.layers().flat_map(Catalog::models);
+        let all: BTreeSet<_> =
+            known.map(|model| model.map(Model::name)).collect::<Result<_, _>>()?;
+        let all: Vec<_> = all.into_iter().map(str::to_owned).collect();
         let candidates = Some(nearest(cpu, &all)).filter(|near| !near.is_empty()).unwrap_or(all);
-        Err(UnknownModel { name: cpu.to_owned(), candidates }.into())
-    }
-
-    /// The names that [`inventory_of`](Self::inventory_of) takes, sorted.
-    fn model_names(&self) -> Result<Vec<&'a str>, Error> {
-        let models = self.registry.catalogs.layers().flat_map(Catalog::models);
-        let mut names =
-            models.map(|model| model.map(Model::name)).collect::<Result<Vec<_>, _>>()?;
-        names.sort_unstable();
-        names.dedup();
-        Ok(names)
+        Err(Error::UnknownModel { name: cpu.to_owned(), candidates })
     }
 }
 
@@ -83,23 +78,38 @@ impl<'a> Inventory<'_, 'a> {
     /// If the PMUs cannot be listed, or a catalog is damaged. A bad file of one PMU goes to
     /// [`Listing::unreadable`] instead.
     pub fn list(&self, query: &Query) -> Result<Listing<'a>, Error> {
-        let globs = query.globs();
-        let filter = Filter::new(query, &globs);
-        let mut listing = Listing::default();
-        if self.is_machine() {
-            self.add_standard(&filter, &mut listing)?;
-            self.add_tracepoints(&filter, &mut listing);
-            self.add_pmu_events(&filter, &mut listing)?;
-            self.add_syntax(&filter, &mut listing)?;
+        let mut search = Search {
+            registry: &self.planner.registry,
+            resolver: self.planner.resolver(&self.planner.plain),
+            models: &self.models,
+            filter: &Filter::new(query),
+            listing: Listing::default(),
+        };
+        if search.is_machine() {
+            search.add_standard()?;
+            search.add_tracepoints();
+            search.add_pmu_events()?;
+            search.add_syntax()?;
         } else {
-            self.add_model_events(&filter, &mut listing)?;
+            search.add_model_events()?;
         }
-        listing.sort_events();
-        self.add_metrics(&filter, &mut listing)?;
-        self.add_bundles(&filter, &mut listing)?;
-        Ok(listing)
+        search.listing.sort_events();
+        search.add_metrics()?;
+        search.add_bundles()?;
+        Ok(search.listing)
     }
+}
 
+/// One query's way through an inventory, and what it has found so far.
+struct Search<'s, 'a> {
+    registry: &'s Registry<'a>,
+    resolver: Resolver<'s, 'a>,
+    models: &'s [Model<'a>],
+    filter: &'s Filter<'s>,
+    listing: Listing<'a>,
+}
+
+impl<'a> Search<'_, 'a> {
     fn is_machine(&self) -> bool {
         self.models.is_empty()
     }

@@ -4,12 +4,13 @@
 //! that it cannot select are never read.
 
 use pmu_events::DEFAULT_CORE;
-use pmu_sysfs::NamePattern;
 
-use super::{EventClass, OfferedEvent};
+use super::OfferedEvent;
+use crate::pattern::{NamePattern, glob};
 
 /// A kind of thing to list.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub enum Category {
     /// The generic hardware events.
@@ -21,6 +22,7 @@ pub enum Category {
     /// Tracepoints.
     Tracepoint,
     /// The events that vendors' tables and drivers name.
+    #[default]
     Pmu,
     /// How to write events that have no name.
     Syntax,
@@ -34,18 +36,6 @@ impl Category {
     /// The categories whose names are events.
     pub const EVENTS: [Self; 5] =
         [Self::Hardware, Self::Cache, Self::Software, Self::Tracepoint, Self::Pmu];
-}
-
-impl From<EventClass> for Category {
-    fn from(class: EventClass) -> Self {
-        match class {
-            EventClass::Hardware => Self::Hardware,
-            EventClass::Cache => Self::Cache,
-            EventClass::Software => Self::Software,
-            EventClass::Tracepoint => Self::Tracepoint,
-            EventClass::Vendor | EventClass::Driver => Self::Pmu,
-        }
-    }
 }
 
 /// What to list: everything in `categories`, and the events and metrics that `patterns` match.
@@ -82,25 +72,20 @@ pub(super) struct Filter<'q> {
     pub(super) query: &'q Query,
     /// The patterns without wildcards, in lower case.
     words: Vec<String>,
-    globs: Vec<NamePattern<'q>>,
+    /// The others, in lower case and with a `*` at each end.
+    globs: Vec<glob::Pattern>,
     pmu: Option<NamePattern<'q>>,
 }
 
-impl Query {
-    /// The patterns with wildcards, in lower case and with a `*` at each end.
-    pub(super) fn globs(&self) -> Vec<String> {
-        let globs = self.patterns.iter().filter(|pattern| NamePattern::new(pattern).is_glob());
-        globs.map(|glob| format!("*{}*", glob.to_ascii_lowercase())).collect()
-    }
-}
-
 impl<'q> Filter<'q> {
-    pub(super) fn new(query: &'q Query, globs: &'q [String]) -> Self {
-        let words = query.patterns.iter().filter(|pattern| !NamePattern::new(pattern).is_glob());
+    pub(super) fn new(query: &'q Query) -> Self {
+        let (globs, words): (Vec<_>, _) =
+            query.patterns.iter().partition(|text| glob(text).is_some());
+        let anywhere = |text: &String| glob(&format!("*{}*", text.to_ascii_lowercase()));
         Self {
             query,
-            words: words.map(|word| word.to_ascii_lowercase()).collect(),
-            globs: globs.iter().map(|glob| NamePattern::new(glob)).collect(),
+            words: words.iter().map(|word| word.to_ascii_lowercase()).collect(),
+            globs: globs.into_iter().filter_map(anywhere).collect(),
             pmu: query.pmu.as_deref().map(NamePattern::new),
         }
     }
@@ -143,10 +128,6 @@ impl<'q> Filter<'q> {
     pub(super) fn takes_event(&self, event: &OfferedEvent<'_>) -> bool {
         let names = [&event.name, event.alias.as_deref().unwrap_or_default(), event.topic];
         (self.query.deprecated || !event.deprecated)
-            && self.takes(
-                event.class.into(),
-                &names,
-                &[event.brief.as_deref(), event.long.as_deref()],
-            )
+            && self.takes(event.category, &names, &[event.brief.as_deref(), event.long.as_deref()])
     }
 }

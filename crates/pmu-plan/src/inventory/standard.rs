@@ -8,11 +8,12 @@ use std::borrow::Cow;
 use pmu_expr::Literal;
 
 use super::events::terms_of;
-use super::query::Filter;
-use super::{Category, EventClass, Inventory, Listing, OfferedEvent};
-use crate::resolve::generic::{self, Generic, HARDWARE, Named, SOFTWARE, TOOLS};
+
+use super::{Category, OfferedEvent, Search};
+use crate::generic::{self, Generic, HARDWARE, Named, SOFTWARE, TOOLS};
+use crate::pattern::tracepoints_matching;
 use crate::resolve::registry::KnownPmu;
-use crate::{Attr, Error, Request, Source};
+use crate::{Attr, Error, Source};
 
 /// By the lowest byte of a cache event's config.
 const CACHES: [&str; 7] = [
@@ -60,27 +61,22 @@ fn spellings(
     })
 }
 
-impl<'a> Inventory<'_, 'a> {
-    pub(super) fn add_standard(
-        &self,
-        filter: &Filter<'_>,
-        listing: &mut Listing<'a>,
-    ) -> Result<(), Error> {
-        if filter.reaches(Category::Software) {
-            self.add_software(filter, listing);
+impl<'a> Search<'_, 'a> {
+    pub(super) fn add_standard(&mut self) -> Result<(), Error> {
+        if self.filter.reaches(Category::Software) {
+            self.add_software();
         }
-        if filter.reaches(Category::Hardware) || filter.reaches(Category::Cache) {
-            for core in self.planner.registry.cores()? {
-                if core.sysfs.is_some() && filter.allows_pmu(core.name()) {
-                    self.add_generic(core, filter, listing)?;
+        if self.filter.reaches(Category::Hardware) || self.filter.reaches(Category::Cache) {
+            for core in self.registry.cores()? {
+                if core.sysfs.is_some() && self.filter.allows_pmu(core.name()) {
+                    self.add_generic(core)?;
                 }
             }
         }
         Ok(())
     }
 
-    fn add_software(&self, filter: &Filter<'_>, listing: &mut Listing<'a>) {
-        let request = Request::default();
+    fn add_software(&mut self) {
         let named = SOFTWARE.iter().chain(TOOLS.iter().map(|(_, named)| named)).flat_map(spellings);
         let constants =
             generic::constants().map(|literal| (literal.name(), describe_constant(literal).into()));
@@ -93,32 +89,27 @@ impl<'a> Inventory<'_, 'a> {
             let mut event = OfferedEvent {
                 name: name.into(),
                 pmu,
-                class: EventClass::Software,
+                category: Category::Software,
                 topic: pmu,
                 brief: Some(brief),
-                encoding: filter.query.encodings.then(|| format!("{pmu}/{terms}/")),
+                encoding: self.filter.query.encodings.then(|| format!("{pmu}/{terms}/")),
                 ..OfferedEvent::default()
             };
-            if filter.allows_pmu(pmu)
-                && filter.takes_event(&event)
+            if self.filter.allows_pmu(pmu)
+                && self.filter.takes_event(&event)
                 && let Some(encoded) =
-                    generic.and_then(|generic| self.planner.resolver(&request).without_pmu(generic))
+                    generic.and_then(|generic| self.resolver.without_pmu(generic))
                 && !matches!(encoded.source, Source::Unavailable(_))
             {
                 event.scale =
                     (!encoded.unit.is_empty()).then(|| (encoded.scale, encoded.unit.into()));
-                listing.events.push(event);
+                self.listing.events.push(event);
             }
         }
     }
 
-    fn add_generic(
-        &self,
-        core: &KnownPmu<'a>,
-        filter: &Filter<'_>,
-        listing: &mut Listing<'a>,
-    ) -> Result<(), Error> {
-        let registry = &self.planner.registry;
+    fn add_generic(&mut self, core: &KnownPmu<'a>) -> Result<(), Error> {
+        let registry = self.registry;
         let pmu = core.name();
         let hardware =
             HARDWARE.iter().flat_map(spellings).map(|(name, text)| (name.into(), Some(text)));
@@ -128,80 +119,85 @@ impl<'a> Inventory<'_, 'a> {
             let Some(generic @ Generic::Core(kind, config)) = Generic::named(&name) else {
                 continue;
             };
-            let (class, topic, term) = match kind {
-                Attr::HARDWARE => {
-                    (EventClass::Hardware, "legacy hardware", "legacy-hardware-config")
-                }
-                _ => (EventClass::Cache, "legacy cache", "legacy-cache-config"),
+            let (category, topic, term) = match kind {
+                Attr::HARDWARE => (Category::Hardware, "legacy hardware", "legacy-hardware-config"),
+                _ => (Category::Cache, "legacy cache", "legacy-cache-config"),
             };
             let brief = brief.or_else(|| Some(describe_cache(config).into()));
             let mut event = OfferedEvent {
                 name,
                 pmu,
-                class,
+                category,
                 topic,
                 brief,
                 on_core: true,
                 ..OfferedEvent::default()
             };
-            if !filter.takes_event(&event)
-                || class == EventClass::Hardware && driver_omits(core, config)
+            if !self.filter.takes_event(&event)
+                || category == Category::Hardware && driver_omits(core, config)
             {
                 continue;
             }
-            let Some(definition) = listing.usable(registry.lookup(core, &event.name))? else {
+            let Some(definition) = self.listing.usable(registry.lookup(core, &event.name))? else {
                 continue;
             };
-            let encoded =
-                listing.usable(registry.encode(core, Some((definition, Some(generic))), &[]))?;
+            let encoded = self.listing.usable(registry.encode(
+                core,
+                Some((definition, Some(generic))),
+                &[],
+            ))?;
             let is_refused = |attr| {
-                !definition.exists() && self.planner.probe.is_some_and(|probe| probe.lacks(attr))
+                !definition.exists() && self.resolver.probe.is_some_and(|probe| probe.lacks(attr))
             };
             if encoded.as_ref().and_then(|encoded| encoded.attr()).is_none_or(is_refused) {
                 continue;
             }
-            event.encoding = filter.query.encodings.then(|| {
+            event.encoding = self.filter.query.encodings.then(|| {
                 let terms = terms_of(definition).unwrap_or_else(|| format!("{term}={config:#x}"));
                 format!("{pmu}/{terms}/")
             });
-            listing.events.push(event);
+            self.listing.events.push(event);
         }
         Ok(())
     }
 
-    pub(super) fn add_tracepoints(&self, filter: &Filter<'_>, listing: &mut Listing<'a>) {
-        if !filter.reaches(Category::Tracepoint) || !filter.allows_pmu("tracepoint") {
+    pub(super) fn add_tracepoints(&mut self) {
+        if !self.filter.reaches(Category::Tracepoint) || !self.filter.allows_pmu("tracepoint") {
             return;
         }
-        let all =
-            (self.planner.machine().tracefs()).and_then(|tracefs| Ok((tracefs, tracefs.all()?)));
-        let is_asked_for = filter.takes_all(Category::Tracepoint)
-            || filter.query.patterns.iter().any(|pattern| pattern.contains(':'));
-        let all = if is_asked_for { listing.readable(all) } else { all.ok() };
-        let Some((tracefs, all)) = all else { return };
-        listing.events.reserve(all.len());
-        for tracepoint in all {
+        let all = self
+            .registry
+            .machine
+            .tracefs()
+            .and_then(|tracefs| Ok((tracefs, tracepoints_matching(tracefs, "*", "*")?)));
+        let is_asked_for = self.filter.takes_all(Category::Tracepoint)
+            || self.filter.query.patterns.iter().any(|pattern| pattern.contains(':'));
+        let all = if is_asked_for { self.listing.readable(all) } else { all.ok() };
+        let Some((tracefs, mut all)) = all else { return };
+        all.sort_unstable();
+        self.listing.events.reserve(all.len());
+        for name in all {
             let mut event = OfferedEvent {
-                name: [&tracepoint.system, ":", &tracepoint.event].concat().into(),
+                name: name.into(),
                 pmu: "tracepoint",
-                class: EventClass::Tracepoint,
+                category: Category::Tracepoint,
                 ..OfferedEvent::default()
             };
-            if !filter.takes_event(&event) {
+            if !self.filter.takes_event(&event) {
                 continue;
             }
             // Only the tracer's own records lack an id, so the others' files can stay unread.
-            if filter.query.encodings || tracepoint.system == "ftrace" {
-                let Some(id) = listing.readable(tracefs.id(&tracepoint)).flatten() else {
+            if self.filter.query.encodings || event.name.starts_with("ftrace:") {
+                let Some(id) = self.listing.readable(tracefs.id(&event.name)).flatten() else {
                     continue;
                 };
                 event.encoding =
-                    filter.query.encodings.then(|| format!("tracepoint/config={id:#x}/"));
+                    self.filter.query.encodings.then(|| format!("tracepoint/config={id:#x}/"));
             }
-            if filter.query.long_descriptions {
-                event.long = tracefs.format(&tracepoint).ok().map(Into::into);
+            if self.filter.query.long_descriptions {
+                event.long = tracefs.format(&event.name).ok().map(Into::into);
             }
-            listing.events.push(event);
+            self.listing.events.push(event);
         }
     }
 }

@@ -14,9 +14,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::definition::{FormulaEnv, MetricDef, MetricSet, Role, SelectedMetric};
 use crate::error::{MAX_FORMULA_TERMS, check_size};
+use crate::generic::Generic;
 use crate::plan::Series;
 use crate::resolve::Resolver;
-use crate::resolve::generic::Generic;
 use crate::{Attr, Error, Event, EventErrorKind, Node, PmuInfo, Unavailable};
 
 /// Far more than any machine has chips, or cores on a chip.
@@ -121,7 +121,7 @@ impl<'s, 'a> Binder<'s, 'a> {
         for set in sets.iter().filter(|set| !set.selected.is_empty()) {
             self.resolver.core = set.core.or(whole_machine.core);
             self.resolved.clear();
-            let mut env = FormulaEnv::new(self.resolver, &set.namespace);
+            let mut env = FormulaEnv::new(self.resolver, set);
             let mut compiler = Compiler::new();
 
             for selected in &set.selected {
@@ -150,7 +150,7 @@ impl<'s, 'a> Binder<'s, 'a> {
                 }
             }
             // Built-in formulas use `#target_cpu` only to choose between two clocks that count alike.
-            let is_builtin = set.namespace.tables.is_empty()
+            let is_builtin = set.tables.is_empty()
                 && !set.selected.iter().any(|metric| metric.role.is_user_written());
             self.depends_on_scope |= env.literals.contains(&Literal::CoreWide)
                 || env.literals.contains(&Literal::TargetCpu) && !is_builtin;

@@ -2,19 +2,21 @@
 //!
 //! Vendors' tables, bundles and users' formulas all become a [`MetricDef`]. The same name may have
 //! another formula in another table or on another core type, so each formula is compiled within one
-//! [`Namespace`].
+//! [`MetricSet`].
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use pmu_events::{Aggregation, Bundle, CatalogError, DEFAULT_CORE, Model, PmuTable};
+use pmu_events::{
+    Aggregation, Bundle, BundleMetric, Catalog, CatalogError, DEFAULT_CORE, Model, PmuTable,
+};
 use pmu_expr::{Environment, Literal};
 use pmu_format::Modifiers;
 
 use super::errata::corrected;
 use crate::resolve::Resolver;
-use crate::resolve::registry::KnownPmu;
-use crate::{Error, Formula, Metric, Node, Placement, RowId};
+use crate::resolve::registry::{KnownPmu, Registry};
+use crate::{Error, Formula, Metric, Node, Placement, RowId, bundle_file};
 
 /// A metric as it is written.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,6 +56,19 @@ impl<'a> From<&pmu_events::Metric<'a>> for MetricDef<'a> {
             scale: metric.scale(),
             unit: metric.unit(),
             aggregation: metric.aggregation(),
+        }
+    }
+}
+
+impl<'a> From<&'a bundle_file::Metric> for MetricDef<'a> {
+    fn from(metric: &'a bundle_file::Metric) -> Self {
+        Self {
+            name: &metric.name,
+            formula: &metric.formula,
+            threshold: metric.threshold.as_deref(),
+            scale: metric.scale.or(metric.unit.as_ref().map(|_| 1.0)),
+            unit: metric.unit.as_deref().unwrap_or_default(),
+            aggregation: None,
         }
     }
 }
@@ -104,16 +119,12 @@ pub(crate) struct SelectedMetric<'a> {
     pub(crate) grouped: bool,
 }
 
-/// The metrics that a formula may refer to.
+/// The selected metrics of one namespace, for one core type or for the machine.
 #[derive(Default)]
-pub(crate) struct Namespace<'s, 'a> {
+pub(crate) struct MetricSet<'s, 'a> {
+    /// The metrics that a formula may refer to, before those of `tables`.
     pub(crate) own: Vec<MetricDef<'s>>,
     pub(crate) tables: Vec<PmuTable<'a>>,
-}
-
-/// The selected metrics of one namespace, for one core type or for the machine.
-pub(crate) struct MetricSet<'s, 'a> {
-    pub(crate) namespace: Namespace<'s, 'a>,
     pub(crate) core: Option<&'s KnownPmu<'a>>,
     pub(crate) selected: Vec<SelectedMetric<'s>>,
     /// The nodes of the top-down tree that the selected metrics of the same names stand for.
@@ -125,8 +136,8 @@ pub(crate) fn entries_for<'a>(
     bundle: Bundle<'a>,
     core: &str,
     model: impl Fn() -> Result<Option<Model<'a>>, CatalogError>,
-) -> Result<Vec<pmu_events::BundleMetric<'a>>, CatalogError> {
-    let mut entries: Vec<pmu_events::BundleMetric<'a>> = Vec::new();
+) -> Result<Vec<BundleMetric<'a>>, CatalogError> {
+    let mut entries: Vec<BundleMetric<'a>> = Vec::new();
     let mut known_model = None;
     for entry in bundle.metrics() {
         let entry = entry?;
@@ -147,7 +158,7 @@ pub(crate) fn entries_for<'a>(
 /// Answers the formula compiler's questions about the machine and one namespace.
 pub(crate) struct FormulaEnv<'e, 's, 'a> {
     pub(crate) resolver: Resolver<'s, 'a>,
-    pub(crate) namespace: &'e Namespace<'s, 'a>,
+    pub(crate) namespace: &'e MetricSet<'s, 'a>,
     /// An error from reading the catalog, kept here because [`Environment`] cannot return one.
     pub(crate) catalog_error: Option<CatalogError>,
     /// The constants that formulas have asked for.
@@ -155,7 +166,7 @@ pub(crate) struct FormulaEnv<'e, 's, 'a> {
 }
 
 impl<'e, 's, 'a> FormulaEnv<'e, 's, 'a> {
-    pub(crate) fn new(resolver: Resolver<'s, 'a>, namespace: &'e Namespace<'s, 'a>) -> Self {
+    pub(crate) fn new(resolver: Resolver<'s, 'a>, namespace: &'e MetricSet<'s, 'a>) -> Self {
         Self { resolver, namespace, catalog_error: None, literals: Vec::new() }
     }
 }
@@ -196,5 +207,24 @@ impl Environment for FormulaEnv<'_, '_, '_> {
             }
         }
         None
+    }
+}
+
+pub(super) fn builtin_bundle(name: &str) -> Result<Option<Bundle<'static>>, Error> {
+    let is_it = |bundle: &Result<Bundle<'_>, _>| {
+        bundle.as_ref().map_or(true, |own| own.name().eq_ignore_ascii_case(name))
+    };
+    Ok(Catalog::builtin().bundles().find(is_it).transpose()?)
+}
+
+impl<'a> Registry<'a> {
+    /// The entries of a built-in bundle that are for one of this machine's cores.
+    pub(super) fn entries_for(
+        &self,
+        bundle: Bundle<'a>,
+        core: &KnownPmu<'a>,
+    ) -> Result<Vec<BundleMetric<'a>>, CatalogError> {
+        let model_for = |cpuid: String| Catalog::builtin().model_for(&cpuid);
+        entries_for(bundle, core.name(), || self.cpuid(Some(core)).map_or(Ok(None), model_for))
     }
 }

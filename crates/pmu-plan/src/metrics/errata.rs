@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use crate::event::ANY_THREAD;
+use crate::attr::ANY_THREAD;
 use crate::resolve::Resolver;
 use crate::{Attr, Scope};
 

@@ -5,19 +5,22 @@
 //! read.
 
 mod bind;
-mod bundle_file;
-mod countable;
+
 mod definition;
 mod errata;
 mod ratios;
 mod renamed;
 mod rows;
 mod select;
-mod topdown;
+pub(crate) mod topdown;
 mod unit;
 
+use pmu_events::{Bundle, Metric};
+use pmu_format::Modifiers;
+
 use self::bind::Binder;
-pub use self::bundle_file::UserBundles;
+use self::definition::Role;
+
 pub(crate) use self::definition::entries_for;
 use self::select::Selection;
 pub(crate) use self::select::bundle_names;
@@ -25,15 +28,12 @@ use crate::resolve::Resolver;
 use crate::{Error, Plan, Request, Visibility};
 
 /// Adds the request's metrics and bundles, or the default ones, to the events in `plan`.
-pub(crate) fn add<'a>(
-    user_bundles: &'a UserBundles,
-    resolver: Resolver<'_, 'a>,
-    plan: &mut Plan,
-) -> Result<(), Error> {
+pub(crate) fn add(resolver: Resolver<'_, '_>, plan: &mut Plan) -> Result<(), Error> {
     let request = resolver.request;
+    let user_bundles = resolver.registry.user_bundles;
     ratios::add(resolver, plan)?;
 
-    let mut selection = Selection::new(user_bundles, resolver);
+    let mut selection = Selection::new(resolver);
     selection.with_nodes = true;
     if request.is_default() {
         selection.defaults()?;
@@ -43,7 +43,7 @@ pub(crate) fn add<'a>(
     }
     for name in &request.bundles {
         if !selection.bundle(name)? {
-            return Err(bundle_error(user_bundles, resolver, name, false));
+            return Err(bundle_error(resolver, name, false));
         }
     }
     selection.expressions(&request.expressions)?;
@@ -55,14 +55,14 @@ pub(crate) fn add<'a>(
         let mut bound = metrics.iter().filter_map(|metric| metric.role.bundle());
         if user_bundles.events(name).is_empty() && !bound.any(|own| own.eq_ignore_ascii_case(name))
         {
-            return Err(bundle_error(user_bundles, resolver, name, true));
+            return Err(bundle_error(resolver, name, true));
         }
     }
 
-    if metrics.iter().all(|metric| matches!(metric.role, definition::Role::Tree(_)))
+    if metrics.iter().all(|metric| matches!(metric.role, Role::Tree(_)))
         && !request.metrics.is_empty()
     {
-        return Err(bundle_error(user_bundles, resolver, &request.metrics.join(","), true));
+        return Err(bundle_error(resolver, &request.metrics.join(","), true));
     }
 
     plan.scope = binder.depends_on_scope.then(|| request.scope.clone());
@@ -79,27 +79,20 @@ pub(crate) fn add<'a>(
     Ok(())
 }
 
-fn bundle_error<'a>(
-    user_bundles: &'a UserBundles,
-    resolver: Resolver<'_, 'a>,
-    name: &str,
-    exists: bool,
-) -> Error {
-    match available_bundles(user_bundles, resolver) {
+fn bundle_error(resolver: Resolver<'_, '_>, name: &str, exists: bool) -> Error {
+    match available_bundles(resolver) {
         Ok(available) => Error::Bundle { name: name.to_owned(), exists, available },
         Err(error) => error,
     }
 }
 
-pub(crate) fn available_bundles<'a>(
-    user_bundles: &'a UserBundles,
-    resolver: Resolver<'_, 'a>,
-) -> Result<Vec<String>, Error> {
+pub(crate) fn available_bundles(resolver: Resolver<'_, '_>) -> Result<Vec<String>, Error> {
+    let user_bundles = resolver.registry.user_bundles;
     let request = Request::default();
     let plain = Resolver { request: &request, core: None, for_counting: false, ..resolver };
     let mut available = Vec::new();
     for name in select::bundle_names(user_bundles)? {
-        let mut selection = Selection::new(user_bundles, resolver);
+        let mut selection = Selection::new(resolver);
         selection.bundle(name)?;
         let events = user_bundles.events(name);
         let metrics = Binder::new(resolver).bind(selection.sets);
@@ -110,4 +103,25 @@ pub(crate) fn available_bundles<'a>(
         }
     }
     Ok(available)
+}
+
+/// The entries of a built-in bundle that planning would keep, once for each type of core.
+pub(crate) fn countable<'a>(
+    resolver: Resolver<'_, 'a>,
+    bundle: Bundle<'a>,
+) -> Result<Vec<Metric<'a>>, Error> {
+    let mut countable = Vec::new();
+    for core in resolver.registry.cores()? {
+        let mut selection = Selection::new(resolver);
+        let role = (Role::Bundle(bundle.name()), Modifiers::default());
+        selection.select_entries(bundle, &[core], role, |_| true)?;
+        let bound = match Binder::new(resolver).bind(selection.sets) {
+            Err(Error::Catalog(error)) => return Err(error.into()),
+            bound => bound.unwrap_or_default(),
+        };
+        let is_kept = |entry: &Metric<'_>| bound.iter().any(|kept| kept.def.name == entry.name());
+        let entries = resolver.registry.entries_for(bundle, core)?;
+        countable.extend(entries.iter().map(|entry| **entry).filter(is_kept));
+    }
+    Ok(countable)
 }

@@ -8,10 +8,10 @@ use std::sync::Arc;
 use pmu_expr::{Compiler, Program};
 use rustc_hash::FxHashMap;
 
-use super::definition::{FormulaEnv, MetricDef, Namespace};
-use super::select::builtin_bundle;
+use super::definition::{FormulaEnv, MetricDef, MetricSet, builtin_bundle};
+
+use crate::generic::Generic;
 use crate::resolve::Resolver;
-use crate::resolve::generic::Generic;
 use crate::{Attr, Error, Exclude, Formula, Metric, Placement, Plan, RowId, Tool, Visibility};
 
 /// `task-clock`. `cpu-clock` is taken for it too, since either will do as the CPU time.
@@ -75,7 +75,7 @@ pub(super) fn add(resolver: Resolver<'_, '_>, plan: &mut Plan) -> Result<(), Err
         let Some(bundle) = builtin_bundle(name)? else { continue };
         let entries = bundle.metrics().collect::<Result<Vec<_>, _>>()?;
         let own = entries.iter().map(|entry| MetricDef::from(&**entry)).collect();
-        let namespace = Namespace { own, tables: Vec::new() };
+        let namespace = MetricSet { own, ..MetricSet::default() };
         let mut env = FormulaEnv::new(resolver, &namespace);
         let mut compiler = Compiler::new();
         for (def, entry) in namespace.own.iter().zip(&entries) {

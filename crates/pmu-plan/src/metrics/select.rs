@@ -7,7 +7,7 @@
 use pmu_events::{Bundle, Catalog, Constraint, Metric, PmuTable};
 use pmu_format::Modifiers;
 
-use super::definition::{MetricDef, MetricSet, Namespace, Role, SelectedMetric, entries_for};
+use super::definition::{MetricDef, MetricSet, Role, SelectedMetric, builtin_bundle};
 use super::topdown::{self, Outline};
 use crate::resolve::Resolver;
 use crate::resolve::registry::KnownPmu;
@@ -16,20 +16,12 @@ use crate::{Error, TreeRequest, UserBundles};
 
 /// The metrics chosen so far, by the namespace and core type that each is compiled for.
 pub(super) struct Selection<'s, 'a> {
-    user_bundles: &'a UserBundles,
     resolver: Resolver<'s, 'a>,
     pub(super) sets: Vec<MetricSet<'s, 'a>>,
     /// The sets of the vendor's tables, once they have been added.
     vendor: Option<std::ops::Range<usize>>,
     /// Give the top-down bundle's columns their nodes, which a mere listing has no use for.
     pub(super) with_nodes: bool,
-}
-
-pub(super) fn builtin_bundle(name: &str) -> Result<Option<Bundle<'static>>, Error> {
-    let is_it = |bundle: &Result<Bundle<'_>, _>| {
-        bundle.as_ref().map_or(true, |own| own.name().eq_ignore_ascii_case(name))
-    };
-    Ok(Catalog::builtin().bundles().find(is_it).transpose()?)
 }
 
 pub(crate) fn bundle_names(user_bundles: &UserBundles) -> Result<Vec<&str>, Error> {
@@ -64,8 +56,8 @@ fn select<'a>(table: PmuTable<'a>, name: &str) -> Result<Vec<Metric<'a>>, Error>
 }
 
 impl<'s, 'a> Selection<'s, 'a> {
-    pub(super) fn new(user_bundles: &'a UserBundles, resolver: Resolver<'s, 'a>) -> Self {
-        Self { user_bundles, resolver, sets: Vec::new(), vendor: None, with_nodes: false }
+    pub(super) fn new(resolver: Resolver<'s, 'a>) -> Self {
+        Self { resolver, sets: Vec::new(), vendor: None, with_nodes: false }
     }
 
     /// The core types that the request can count on.
@@ -84,8 +76,7 @@ impl<'s, 'a> Selection<'s, 'a> {
 
     fn add_table(&mut self, table: PmuTable<'a>, core: Option<&'s KnownPmu<'a>>) {
         if table.metrics().next().is_some() {
-            let namespace = Namespace { own: Vec::new(), tables: vec![table] };
-            self.sets.push(MetricSet { namespace, core, selected: Vec::new(), nodes: Vec::new() });
+            self.sets.push(MetricSet { tables: vec![table], core, ..MetricSet::default() });
         }
     }
 
@@ -131,7 +122,7 @@ impl<'s, 'a> Selection<'s, 'a> {
         let pmus = self.resolver.registry.pmus()?;
         let mut any = false;
         for index in sets {
-            for metric in select(self.sets[index].namespace.tables[0], name)? {
+            for metric in select(self.sets[index].tables[0], name)? {
                 if metric.compat().is_none()
                     || pmus.iter().any(|pmu| pmu.is_compatible(metric.compat()))
                 {
@@ -157,9 +148,7 @@ impl<'s, 'a> Selection<'s, 'a> {
         let registry = self.resolver.registry;
         let mut any = false;
         for &core in cores {
-            let entries = entries_for(bundle, core.name(), || {
-                registry.model(Catalog::builtin(), Some(core))
-            })?;
+            let entries = registry.entries_for(bundle, core)?;
             let def = |entry: &pmu_events::BundleMetric<'a>| MetricDef::from(&**entry);
             let shown =
                 entries.iter().filter(|entry| entry.groups().next().is_some() && keep(entry));
@@ -167,11 +156,16 @@ impl<'s, 'a> Selection<'s, 'a> {
                 .map(|entry| SelectedMetric { def: def(entry), role, modifiers, grouped: true })
                 .collect();
             any |= !selected.is_empty();
-            let namespace =
-                Namespace { own: entries.iter().map(def).collect(), tables: Vec::new() };
+            let own = entries.iter().map(def).collect();
             let is_tree = any && self.with_nodes && role == Role::Bundle(topdown::BUNDLE);
             let nodes = if is_tree { Outline::new(registry, core)?.nodes() } else { Vec::new() };
-            self.sets.push(MetricSet { namespace, core: Some(core), selected, nodes });
+            self.sets.push(MetricSet {
+                own,
+                tables: Vec::new(),
+                core: Some(core),
+                selected,
+                nodes,
+            });
         }
         Ok(any)
     }
@@ -222,18 +216,16 @@ impl<'s, 'a> Selection<'s, 'a> {
 
     /// The metrics and groups that have been looked through.
     fn known_names(&self) -> impl Iterator<Item = &str> {
-        let namespaces = self.sets.iter().map(|set| &set.namespace);
-        let vendor = namespaces
-            .clone()
-            .flat_map(|namespace| &namespace.tables)
-            .flat_map(|table| table.metrics().flatten());
+        let tables = self.sets.iter().flat_map(|set| &set.tables);
+        let vendor = tables.flat_map(|table| table.metrics().flatten());
         let names = vendor.flat_map(|metric| metric.groups().chain([metric.name()]));
-        names.chain(namespaces.flat_map(|namespace| &namespace.own).map(|def| def.name))
+        names.chain(self.sets.iter().flat_map(|set| &set.own).map(|def| def.name))
     }
 
     /// Selects a bundle, and says whether there is one of that name.
     pub(super) fn bundle(&mut self, name: &str) -> Result<bool, Error> {
-        if let Some((name, own)) = self.user_bundles.definitions(name) {
+        if let Some((name, bundle)) = self.resolver.registry.user_bundles.get(name) {
+            let own = bundle.metrics.iter().map(MetricDef::from).collect();
             return self.user_formulas(own, Role::UserBundle(name)).map(|()| true);
         }
         let Some(bundle) = builtin_bundle(name)? else { return Ok(false) };
@@ -264,12 +256,9 @@ impl<'s, 'a> Selection<'s, 'a> {
             let modifiers = Modifiers::default();
             let selected =
                 own.iter().map(|&def| SelectedMetric { def, role, modifiers, grouped: true });
-            let namespace = Namespace {
+            self.sets.push(MetricSet {
                 own: own.clone(),
                 tables: self.resolver.registry.tables(core)?.to_vec(),
-            };
-            self.sets.push(MetricSet {
-                namespace,
                 core: Some(core),
                 selected: selected.collect(),
                 nodes: Vec::new(),

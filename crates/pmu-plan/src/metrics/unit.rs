@@ -5,7 +5,7 @@
 use pmu_expr::{Input, Scratch};
 
 use crate::Metric;
-use crate::resolve::generic::Generic;
+use crate::generic::Generic;
 
 impl Metric {
     /// The unit, with `CPU-second` for the second of a rate that divides by `task-clock` or

@@ -6,11 +6,11 @@
 use pmu_format::{Config, ConfigWord, Format, Name, Term, Value, raw_config};
 use pmu_sysfs::{CpuSet, Pmu};
 
-use super::generic::Generic;
 use super::registry::{Definition, KnownPmu, Registry};
 use crate::EventErrorKind::{self, *};
+use crate::attr::ANY_THREAD;
 use crate::error::SpecError;
-use crate::event::ANY_THREAD;
+use crate::generic::Generic;
 use crate::{Attr, Event, PmuInfo, Source, Unavailable};
 
 const SAMPLING_TERMS: [&str; 15] = [

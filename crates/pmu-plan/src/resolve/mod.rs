@@ -5,7 +5,7 @@
 //! the name's definition on each, and `encode` sets the bits.
 
 mod encode;
-pub(crate) mod generic;
+
 mod literals;
 mod portable;
 mod probe;
@@ -13,56 +13,32 @@ pub(crate) mod registry;
 pub(crate) mod series;
 pub(crate) mod suggest;
 
-use std::cell::OnceCell;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
 
 use pmu_format::{
     Breakpoint, Config, EventSpec, Modifier, Modifiers, Name, Selector, Subject, Term, Value,
 };
-use pmu_sysfs::{ErrorKind, NamePattern, PmuKind};
+use pmu_sysfs::{ErrorKind, PmuKind};
 
-use self::generic::Generic;
 pub use self::probe::Probe;
-use self::registry::{KnownPmu, Registry};
+use self::registry::{KnownPmu, Registry, TOOL_TYPE};
 pub use self::series::with_modifiers;
 use crate::EventErrorKind::*;
 use crate::error::{SpecError, check_size};
-use crate::{Attr, Error, Event, Latency, Levels, PmuInfo, Request, Source, Tool, Unavailable};
-
-const TOOL_TYPE: u32 = 0xffff_fffe;
+use crate::generic::Generic;
+use crate::pattern::{NamePattern, tracepoints_matching};
+use crate::{Attr, Error, Event, Latency, Levels, Request, Source, Tool, Unavailable};
 
 pub(crate) fn parse(text: &str) -> Result<Vec<Selector<'_>>, Error> {
     pmu_format::parse_selectors(text)
         .map_err(|error| Syntax(error.kind).at(error.span).within(text, error.span))
 }
 
-/// The PMUs that every kernel has, which need no look at sysfs.
-#[derive(Default)]
-pub(crate) struct FixedPmus([OnceCell<Arc<PmuInfo>>; 4]);
-
-impl FixedPmus {
-    const KNOWN: [(&str, u32); 4] = [
-        ("software", Attr::SOFTWARE),
-        ("tracepoint", Attr::TRACEPOINT),
-        ("breakpoint", Attr::BREAKPOINT),
-        ("tool", TOOL_TYPE),
-    ];
-
-    /// An event of the PMU with this type, or else of `tool`.
-    fn event(&self, type_id: u32, source: Source) -> Event {
-        let index = Self::KNOWN.iter().position(|known| known.1 == type_id).unwrap_or(3);
-        let (name, type_id) = Self::KNOWN[index];
-        let pmu = self.0[index].get_or_init(|| PmuInfo::fixed(name, type_id, PmuKind::Other));
-        Event::new(pmu.clone(), source)
-    }
-}
-
 /// Resolves events for one request.
 #[derive(Clone, Copy)]
 pub(crate) struct Resolver<'s, 'a> {
     pub(crate) registry: &'s Registry<'a>,
-    pub(crate) fixed: &'s FixedPmus,
+
     pub(crate) request: &'s Request,
     /// The only core PMU that names may mean.
     pub(crate) core: Option<&'s KnownPmu<'a>>,
@@ -215,9 +191,9 @@ impl<'s, 'a> Resolver<'s, 'a> {
     pub(crate) fn without_pmu(&self, generic: Generic) -> Option<Event> {
         let mut event = match generic {
             Generic::Core(..) => return None,
-            Generic::Software(config) => {
-                self.fixed.event(Attr::SOFTWARE, Source::Kernel(Attr::new(Attr::SOFTWARE, config)))
-            }
+            Generic::Software(config) => self
+                .registry
+                .fixed_event(Attr::SOFTWARE, Source::Kernel(Attr::new(Attr::SOFTWARE, config))),
             Generic::Tool(tool) => self.tool(tool),
             Generic::Constant(literal) => {
                 self.constant(self.literal(literal), Unavailable::UnknownConstant)
@@ -232,11 +208,12 @@ impl<'s, 'a> Resolver<'s, 'a> {
     }
 
     pub(crate) fn tool(&self, tool: Tool) -> Event {
-        self.fixed.event(TOOL_TYPE, Source::Tool(tool))
+        self.registry.fixed_event(TOOL_TYPE, Source::Tool(tool))
     }
 
     pub(crate) fn constant(&self, value: Option<f64>, otherwise: Unavailable) -> Event {
-        self.fixed.event(TOOL_TYPE, value.map_or(Source::Unavailable(otherwise), Source::Constant))
+        self.registry
+            .fixed_event(TOOL_TYPE, value.map_or(Source::Unavailable(otherwise), Source::Constant))
     }
 
     /// `X/terms/`, where X is a PMU, a pattern for PMUs, or an event.
@@ -250,14 +227,14 @@ impl<'s, 'a> Resolver<'s, 'a> {
             return self.with_common(vec![event], rest);
         }
         let registry = self.registry;
-        let machine = self.registry.machine;
+
         // A hybrid CPU with one core type switched off has a plain `cpu`, but the same formulas.
         let plain =
             if self.for_metric && name.text == "cpu_core" { registry.pmu("cpu")? } else { None };
         if let Some(pmu) = registry.pmu(name.text)?.or(plain) {
             return Ok(vec![registry.encode(pmu, None, terms)?]);
         }
-        let mut pmus = registry.known_pmus(&machine.pmus_named(name.text)?)?;
+        let mut pmus = registry.pmus_matching(name.text, |pmu| Some(pmu.name()))?;
         if name.text == "cpu" {
             pmus.extend(registry.cores()?.iter().filter(|core| core.name().starts_with("cpu_")));
         }
@@ -265,7 +242,7 @@ impl<'s, 'a> Resolver<'s, 'a> {
             if let Some(events) = self.named(name, terms)? {
                 return Ok(events);
             }
-            pmus = registry.known_pmus(&machine.pmus_aliased(name.text)?)?;
+            pmus = registry.pmus_matching(name.text, |pmu| pmu.alias().ok()?)?;
         }
         let mut events = Vec::new();
         let refusal =
@@ -288,8 +265,9 @@ impl<'s, 'a> Resolver<'s, 'a> {
         if matches!(kind, Attr::SOFTWARE | Attr::TRACEPOINT | Attr::BREAKPOINT) {
             let software =
                 self.without_pmu(Generic::Software(config)).filter(|_| kind == Attr::SOFTWARE);
-            let event = software
-                .unwrap_or_else(|| self.fixed.event(kind, Source::Kernel(Attr::new(kind, config))));
+            let event = software.unwrap_or_else(|| {
+                self.registry.fixed_event(kind, Source::Kernel(Attr::new(kind, config)))
+            });
             return self.with_common(vec![event], terms);
         }
         let is_generic = matches!(kind, Attr::HARDWARE | Attr::CACHE);
@@ -316,7 +294,7 @@ impl<'s, 'a> Resolver<'s, 'a> {
         let length = length.unwrap_or(if only_executes { instruction } else { 4 });
         let config = Config::from([0, address, length, 0, 0]);
         let attr = Attr { config, access, ..Attr::new(Attr::BREAKPOINT, 0) };
-        self.fixed.event(Attr::BREAKPOINT, Source::Kernel(attr))
+        self.registry.fixed_event(Attr::BREAKPOINT, Source::Kernel(attr))
     }
 
     fn tracepoints(
@@ -334,17 +312,16 @@ impl<'s, 'a> Resolver<'s, 'a> {
         let typed = format!("{}:{}", system.text, event.text);
         let make = |name, source| Event {
             tracepoint: Some(name),
-            ..self.fixed.event(Attr::TRACEPOINT, source)
+            ..self.registry.fixed_event(Attr::TRACEPOINT, source)
         };
         let look_up = || {
             let mut ids = self.registry.tracepoint_ids.borrow_mut();
             let tracefs = self.registry.machine.tracefs()?;
             let mut events = Vec::new();
-            for found in tracefs.matching(system.text, event.text)? {
-                let name = format!("{}:{}", found.system, found.event);
+            for name in tracepoints_matching(tracefs, system.text, event.text)? {
                 let id = match ids.entry(name.clone()) {
                     Entry::Occupied(known) => *known.get(),
-                    Entry::Vacant(new) => *new.insert(tracefs.id(&found)?),
+                    Entry::Vacant(new) => *new.insert(tracefs.id(&name)?),
                 };
                 let attr = id.map(|id| Attr::new(Attr::TRACEPOINT, id));
                 events.extend(attr.map(|attr| make(name, Source::Kernel(attr))));

@@ -6,7 +6,7 @@
 use pmu_sysfs::PmuKind;
 
 use super::Resolver;
-use super::generic::Generic;
+use crate::generic::Generic;
 use crate::{Attr, Event, Source};
 
 /// The made-up codes of the top-down fixed counters in Intel's efficiency cores, which Linux 6.12

@@ -6,12 +6,23 @@
 use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
-use pmu_events::{Catalog, CatalogError, Catalogs, DEFAULT_CORE, Model, PmuTable, compat_matches};
-use pmu_sysfs::{Machine, NamePattern, Pmu, PmuKind, SysfsEvent};
+use pmu_events::{CatalogError, Catalogs, DEFAULT_CORE, Model, PmuTable, compat_matches};
+use pmu_sysfs::{Machine, Pmu, PmuKind, SysfsEvent};
 use rustc_hash::FxHashMap;
 
 use crate::error::{SpecError, Unreadable};
-use crate::{Attr, EventErrorKind, PmuInfo};
+use crate::pattern::NamePattern;
+use crate::{Attr, Event, EventErrorKind, PmuInfo, Source, UserBundles};
+
+pub(super) const TOOL_TYPE: u32 = 0xffff_fffe;
+
+/// The PMUs that every kernel has, which need no look at sysfs.
+const FIXED_PMUS: [(&str, u32); 4] = [
+    ("software", Attr::SOFTWARE),
+    ("tracepoint", Attr::TRACEPOINT),
+    ("breakpoint", Attr::BREAKPOINT),
+    ("tool", TOOL_TYPE),
+];
 
 /// Fills `cell` on first use, unless that fails.
 pub(crate) fn cached<T, E>(
@@ -84,6 +95,9 @@ fn is_vendor_spelling(name: &str) -> bool {
 pub(crate) struct Registry<'a> {
     pub(crate) machine: &'a Machine,
     pub(crate) catalogs: &'a Catalogs,
+    pub(crate) user_bundles: &'a UserBundles,
+    /// The PMUs of [`FIXED_PMUS`], once they are used.
+    fixed: [OnceCell<Arc<PmuInfo>>; 4],
     /// By `system:event`, so that patterns which overlap read each file once.
     pub(crate) tracepoint_ids: RefCell<FxHashMap<String, Option<u64>>>,
     /// The core PMUs that have CPUs, then the others, each in the machine's order.
@@ -96,8 +110,24 @@ pub(crate) struct Registry<'a> {
 
 impl<'a> Registry<'a> {
     pub(crate) fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
-        let (pmus, device_tables, driver_events, tracepoint_ids) = Default::default();
-        Self { machine, catalogs, pmus, device_tables, driver_events, tracepoint_ids }
+        Self {
+            machine,
+            catalogs,
+            user_bundles: UserBundles::none(),
+            fixed: Default::default(),
+            tracepoint_ids: RefCell::default(),
+            pmus: OnceCell::new(),
+            device_tables: OnceCell::new(),
+            driver_events: OnceCell::new(),
+        }
+    }
+
+    /// An event of the PMU that every kernel has under this type, or else of `tool`.
+    pub(crate) fn fixed_event(&self, type_id: u32, source: Source) -> Event {
+        let index = FIXED_PMUS.iter().position(|known| known.1 == type_id).unwrap_or(3);
+        let (name, type_id) = FIXED_PMUS[index];
+        let pmu = self.fixed[index].get_or_init(|| PmuInfo::fixed(name, type_id, PmuKind::Other));
+        Event::new(pmu.clone(), source)
     }
 
     pub(crate) fn pmus(&self) -> Result<&[KnownPmu<'a>], pmu_sysfs::Error> {
@@ -129,41 +159,34 @@ impl<'a> Registry<'a> {
         if let Some(core) = self.cores()?.iter().find(|core| core.name() == name) {
             return Ok(Some(core));
         }
-        match self.machine.pmu(name)? {
-            Some(pmu) => Ok(self.known_pmus(&[pmu])?.pop()),
-            None => Ok(None),
-        }
+        let position = self.machine.pmu(name)?.and_then(|pmu| self.position(pmu));
+        let known = self.pmus()?;
+        Ok(position.map(|position| &known[position]))
     }
 
-    pub(crate) fn known_pmus(
+    /// The PMUs for which `pattern` selects the name that `name_of` gives, in the machine's order.
+    pub(crate) fn pmus_matching(
         &self,
-        pmus: &[&'a Pmu],
+        pattern: &str,
+        name_of: fn(&Pmu) -> Option<&str>,
     ) -> Result<Vec<&KnownPmu<'a>>, pmu_sysfs::Error> {
-        let all = self.pmus()?;
-        Ok(self.positions(pmus)?.into_iter().map(|position| &all[position]).collect())
+        let known = self.pmus()?;
+        let pattern = NamePattern::new(pattern);
+        let is_selected = |pmu: &&Pmu| name_of(pmu).is_some_and(|name| pattern.selects_pmu(name));
+        let selected = self.machine.pmus()?.iter().filter(is_selected);
+        Ok(selected.filter_map(|pmu| Some(&known[self.position(pmu)?])).collect())
     }
 
-    fn positions(&self, pmus: &[&'a Pmu]) -> Result<Vec<usize>, pmu_sysfs::Error> {
-        let cores = self.cores()?;
-        let others = &self.pmus()?[cores.len()..];
+    /// Where one of the machine's PMUs is in [`pmus`](Self::pmus).
+    fn position(&self, pmu: &Pmu) -> Option<usize> {
+        let cores = self.cores().ok()?;
+        let others = &self.pmus().ok()?[cores.len()..];
         // The machine keeps its PMUs in one slice, so their addresses are in order too.
         let address = |pmu: &KnownPmu<'a>| pmu.sysfs.map(std::ptr::from_ref);
-        let position = |&pmu: &&'a Pmu| {
-            let wanted = Some(std::ptr::from_ref(pmu));
-            let other =
-                || others.binary_search_by_key(&wanted, address).ok().map(|at| cores.len() + at);
-            cores.iter().position(|core| address(core) == wanted).or_else(other)
-        };
-        Ok(pmus.iter().filter_map(position).collect())
-    }
-
-    /// The CPU model that describes `core`, or the first CPU, in one catalog.
-    pub(crate) fn model(
-        &self,
-        catalog: Catalog<'a>,
-        core: Option<&KnownPmu<'a>>,
-    ) -> Result<Option<Model<'a>>, CatalogError> {
-        self.cpuid(core).map_or(Ok(None), |cpuid| catalog.model_for(&cpuid))
+        let wanted = Some(std::ptr::from_ref(pmu));
+        let other =
+            || others.binary_search_by_key(&wanted, address).ok().map(|at| cores.len() + at);
+        cores.iter().position(|core| address(core) == wanted).or_else(other)
     }
 
     /// The CPU models that describe `core`, or the first CPU, in order of precedence.
@@ -203,7 +226,7 @@ impl<'a> Registry<'a> {
     ) -> Result<&'s [PmuTable<'a>], Unreadable> {
         let bind = || {
             if !pmu.is_core {
-                let position = self.positions(pmu.sysfs.as_slice())?;
+                let position = pmu.sysfs.and_then(|pmu| self.position(pmu));
                 let holds =
                     |pmus: &[usize]| position.iter().any(|at| pmus.binary_search(at).is_ok());
                 let bound = self.device_tables()?.iter().filter(|(_, pmus)| holds(pmus));

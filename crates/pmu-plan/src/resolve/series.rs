@@ -8,8 +8,8 @@ use std::sync::Arc;
 use pmu_format::{EventSpec, Modifiers, Selector, Subject, Value};
 use pmu_sysfs::{PmuKind, family};
 
-use super::generic::Generic;
 use super::{Resolver, parse};
+use crate::generic::Generic;
 use crate::plan::Series;
 use crate::{Error, Event, Merge, Plan, Row};
 

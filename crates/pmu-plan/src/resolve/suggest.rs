@@ -5,8 +5,9 @@
 
 use pmu_sysfs::family;
 
-use super::generic;
 use super::registry::{KnownPmu, Registry};
+use crate::generic;
+use crate::pattern::tracepoints_matching;
 
 const MOST_SUGGESTIONS: usize = 4;
 /// Longer than any real name. It bounds the work, which grows with the name's length.
@@ -77,9 +78,9 @@ impl<'a> Registry<'a> {
 
     pub(crate) fn nearest_tracepoints(&self, system: &str, name: &str) -> Vec<String> {
         let Ok(tracefs) = self.machine.tracefs() else { return Vec::new() };
-        let list = |system| tracefs.matching(system, "*").unwrap_or_default();
+        let list = |system| tracepoints_matching(tracefs, system, "*").unwrap_or_default();
         let known =
             Some(list(system)).filter(|found| !found.is_empty()).unwrap_or_else(|| list("*"));
-        nearest(name, known.iter().map(|found| format!("{}:{}", found.system, found.event)))
+        nearest(name, known)
     }
 }

@@ -8,9 +8,9 @@ use pmu_pack::{Capacity, Counter, Demand, SharedRegister};
 use pmu_sysfs::{PmuKind, family};
 use rustc_hash::FxHashMap;
 
+use crate::generic::Generic;
 use crate::plan::Series;
 use crate::resolve::Resolver;
-use crate::resolve::generic::Generic;
 use crate::resolve::registry::KnownPmu;
 use crate::{Attr, Event, Group, Merge, Plan, PmuInfo, Source};
 

@@ -1,7 +1,7 @@
 //! Checking a plan against the hardware, by trial.
 //!
 //! Tables say how many counters a PMU has, but not who else holds some, nor every rule of its driver.
-//! The kernel also accepts groups that it can never schedule. So a planner that has a [`Probe`] counts
+//! The kernel also accepts groups that it can never schedule. So a planner that has a [`Probe`](crate::Probe) counts
 //! the free counters, tries each group that it makes, and packs again until all of them run.
 
 use std::sync::Arc;
@@ -10,9 +10,9 @@ use pmu_pack::{Capacity, Counter, Demand, Packing};
 use pmu_sysfs::PmuKind;
 
 use super::hardware::Vendor;
+use crate::generic::Generic;
 use crate::resolve::Resolver;
-use crate::resolve::generic::Generic;
-use crate::{Attr, Error, Event, Planner, PmuInfo, Probe, Request, Scope, Source};
+use crate::{Attr, Event, PmuInfo, Scope, Source};
 
 /// No core has more general counters than this.
 const MOST_COUNTERS: usize = 32;
@@ -26,30 +26,6 @@ pub struct FreeCounters {
     pub pmu: Arc<PmuInfo>,
     /// How many events ran at once beside cycles, or `None` if the trial failed.
     pub general: Option<u32>,
-}
-
-impl Planner<'_> {
-    /// Asks `probe` about each core PMU.
-    ///
-    /// # Errors
-    ///
-    /// If the core PMUs cannot be read. A trial that fails is no error.
-    pub fn free_counters(&self, probe: &dyn Probe) -> Result<Vec<FreeCounters>, Error> {
-        if self.machine().core_pmus()?.len() == 0 {
-            return Ok(Vec::new());
-        }
-        let request = Request::default();
-        let resolver = Resolver { probe: Some(probe), ..self.resolver(&request) };
-        let count = |pmu: &Arc<PmuInfo>| {
-            let trial = Trial { resolver, pmu, is_pinned: false };
-            let stated = resolver.capacity(pmu)?;
-            let free = trial.capacity()?;
-            Some(free.general.saturating_sub((free.fixed != stated.fixed).into()))
-        };
-        let pmus = self.registry.cores()?.iter().map(|core| core.info());
-        pmus.map(|pmu| Ok(FreeCounters { general: count(pmu.clone()?), pmu: pmu?.clone() }))
-            .collect()
-    }
 }
 
 /// Trials on one PMU, among the rivals that the request's counters will have.
@@ -87,6 +63,15 @@ impl<'t, 's, 'a> Trial<'t, 's, 'a> {
         event.generic = Some(generic);
         self.resolver.make_portable(&mut event);
         Some(event)
+    }
+
+    /// How many events run at once beside cycles, for a task.
+    pub(crate) fn free_counters(self) -> FreeCounters {
+        let general =
+            self.resolver.capacity(self.pmu).zip(self.capacity()).map(|(stated, free)| {
+                free.general.saturating_sub((free.fixed != stated.fixed).into())
+            });
+        FreeCounters { pmu: self.pmu.clone(), general }
     }
 
     /// The counters that are free, if the trial works.

@@ -58,7 +58,7 @@ impl ListView {
                 ("EventName", Some(&event.name)),
                 ("EventAlias", event.alias.as_deref()),
                 ("ScaleUnit", scale.as_deref()),
-                ("EventType", Some(event_type(event.class))),
+                ("EventType", Some(event_type(event.category))),
                 ("Deprecated", event.deprecated.then_some("1")),
                 ("BriefDescription", event.brief.as_deref()),
                 ("PublicDescription", event.long.as_deref()),

@@ -5,7 +5,7 @@ mod text;
 
 use std::borrow::Cow;
 
-use pmu_plan::{EventClass, Listing, RawSyntax};
+use pmu_plan::{Category, Listing, RawSyntax};
 use rustc_hash::FxHashSet;
 
 /// How much is said of each entry in the text view.
@@ -77,8 +77,8 @@ impl ListView {
     }
 }
 
-fn event_type(class: EventClass) -> &'static str {
-    if class == EventClass::Tracepoint { "Tracepoint event" } else { "Kernel PMU event" }
+fn event_type(category: Category) -> &'static str {
+    if category == Category::Tracepoint { "Tracepoint event" } else { "Kernel PMU event" }
 }
 
 /// The pattern, with at most `most` terms, and its kind.

@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::io;
 
 use anstyle::{AnsiColor, Style};
-use pmu_plan::{EventClass, Listing, OfferedBundle, OfferedEvent, OfferedMetric};
+use pmu_plan::{Listing, OfferedBundle, OfferedEvent, OfferedMetric};
 
 use super::{Descriptions, FEW_TERMS, ListView, MetricLayout, event_type, pattern};
 use crate::format::escape;
@@ -133,8 +133,8 @@ impl Page<'_> {
         let both = event.alias.as_ref().map(|alias| format!("{} OR {alias}", event.name));
         let name = both.as_deref().unwrap_or(&event.name);
         match description {
-            _ if matches!(event.class, EventClass::Driver | EventClass::Tracepoint) => {
-                self.entry(name, NAME, Some(event_type(event.class)));
+            _ if event.topic.is_empty() => {
+                self.entry(name, NAME, Some(event_type(event.category)));
                 let fields = description.into_iter().flat_map(str::lines).map(str::trim);
                 fields
                     .filter_map(|line| line.strip_prefix("field:")?.split(';').next())

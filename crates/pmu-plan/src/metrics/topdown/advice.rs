@@ -1,5 +1,6 @@
 //! What each built-in node means, what usually cures it, and which events find the code behind it.
 
+#[derive(Clone, Copy)]
 pub(super) struct Advice {
     pub(super) meaning: &'static str,
     pub(super) cures: &'static str,

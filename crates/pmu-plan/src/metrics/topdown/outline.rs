@@ -5,12 +5,10 @@
 
 use std::sync::Arc;
 
-use pmu_events::{Catalog, Metric, PmuTable};
+use pmu_events::{Metric, PmuTable};
 
 use super::{BUNDLE, advice, level_of};
-use crate::metrics::definition::{
-    MetricDef, MetricSet, Namespace, Role, SelectedMetric, entries_for,
-};
+use crate::metrics::definition::{MetricDef, MetricSet, Role, SelectedMetric, builtin_bundle};
 use crate::resolve::registry::{KnownPmu, Registry};
 use crate::{Error, Node, TreeRequest};
 
@@ -27,7 +25,7 @@ struct Entry<'a> {
     is_built_in: bool,
 }
 
-pub(in crate::metrics) struct Outline<'a> {
+pub(crate) struct Outline<'a> {
     /// Parents come before their children.
     entries: Vec<Entry<'a>>,
     /// The built-in bundle's formulas, with its helpers.
@@ -52,27 +50,17 @@ fn own_limit(metric: &Metric<'_>) -> Option<f64> {
 }
 
 impl<'a> Outline<'a> {
-    pub(in crate::metrics) fn new(
-        registry: &Registry<'a>,
-        core: &KnownPmu<'a>,
-    ) -> Result<Self, Error> {
-        let mut outline = Self {
-            entries: Vec::new(),
-            built_in: Vec::new(),
-            tables: registry.tables(core)?.to_vec(),
-        };
+    pub(crate) fn new(registry: &Registry<'a>, core: &KnownPmu<'a>) -> Result<Self, Error> {
+        let tables = registry.tables(core)?.to_vec();
+        let mut outline = Self { entries: Vec::new(), built_in: Vec::new(), tables };
         let mut vendors = Vec::new();
         for metric in outline.tables.iter().flat_map(|table| table.metrics()) {
             let metric = metric?;
             vendors
                 .extend(metric.groups().any(|group| level_of(group).is_some()).then_some(metric));
         }
-        for bundle in
-            Catalog::builtin().bundles().flatten().filter(|bundle| bundle.name() == BUNDLE)
-        {
-            for entry in
-                entries_for(bundle, core.name(), || registry.model(Catalog::builtin(), Some(core)))?
-            {
+        if let Some(bundle) = builtin_bundle(BUNDLE)? {
+            for entry in registry.entries_for(bundle, core)? {
                 outline.built_in.push(MetricDef::from(&*entry));
                 if entry.groups().next().is_some() {
                     let twin =
@@ -114,17 +102,13 @@ impl<'a> Outline<'a> {
         is_built_in: bool,
     ) -> Result<(), Error> {
         let name = bare(metric.name());
-        let above = self
-            .entries
-            .iter_mut()
-            .map(|entry| &mut entry.node)
-            .find(|node| Some(&*node.name) == parent);
-        let above = above.map(|node| {
-            node.has_children = true;
-            node.clone()
-        });
+        let mut above = Node::default();
+        if let Some(entry) = self.entries.iter_mut().find(|entry| Some(&*entry.node.name) == parent)
+        {
+            entry.node.has_children = true;
+            above = entry.node.clone();
+        }
         let own = advice::of(name);
-        let own = own.as_ref();
         let described = vendor.map(Metric::long).transpose()?.flatten().unwrap_or_default();
         let listed = described
             .split_once("Sample with: ")
@@ -139,20 +123,16 @@ impl<'a> Outline<'a> {
             sample_with
                 .extend(own.and_then(|own| own.events.iter().find_map(|event| self.known(event))));
         }
-        let above_or_blank = above.clone().unwrap_or_default();
+
         let node = Node {
             name: name.to_owned(),
-            level: above_or_blank.level.saturating_add(1),
-            parent: above.map(|node| node.name),
+            level: above.level.saturating_add(1),
+            parent: (above.level > 0).then_some(above.name),
             limit: own_limit(metric),
             has_children: false,
             meaning: own.map_or(metric.brief()?.unwrap_or_default(), |own| own.meaning).to_owned(),
-            cures: own.map_or(above_or_blank.cures, |own| own.cures),
-            sample_with: if sample_with.is_empty() {
-                above_or_blank.sample_with
-            } else {
-                sample_with
-            },
+            cures: own.map_or(above.cures, |own| own.cures),
+            sample_with: if sample_with.is_empty() { above.sample_with } else { sample_with },
         };
         // The tree judges a node by its limit, so the events of thresholds are not needed.
         let def = MetricDef { name, threshold: None, ..MetricDef::from(metric) };
@@ -162,33 +142,26 @@ impl<'a> Outline<'a> {
 
     /// The name under which this core has `event`. Vendors still write `_PS` after precise events.
     fn known(&self, event: &str) -> Option<String> {
-        let is_generic = crate::resolve::generic::Generic::named(event).is_some();
+        let is_generic = crate::generic::Generic::named(event).is_some();
         let exists = |name: &&str| {
             is_generic || self.tables.iter().any(|table| matches!(table.event(name), Ok(Some(_))))
         };
         [event, event.trim_end_matches("_PS")].into_iter().find(exists).map(str::to_owned)
     }
 
-    pub(in crate::metrics) fn nodes(self) -> Vec<Arc<Node>> {
+    pub(crate) fn nodes(self) -> Vec<Arc<Node>> {
         self.entries.into_iter().map(|entry| Arc::new(entry.node)).collect()
     }
 
     /// The wanted nodes: a set of the built-in ones, and a set of the vendor's.
-    pub(in crate::metrics) fn select<'s>(
+    pub(crate) fn select<'s>(
         self,
         core: &'s KnownPmu<'a>,
         wanted: &TreeRequest,
     ) -> [MetricSet<'s, 'a>; 2] {
-        let namespaces = [
-            Namespace { own: self.built_in, tables: Vec::new() },
-            Namespace { own: Vec::new(), tables: self.tables },
-        ];
-        let mut sets = namespaces.map(|namespace| MetricSet {
-            namespace,
-            core: Some(core),
-            selected: Vec::new(),
-            nodes: Vec::new(),
-        });
+        let set = || MetricSet { core: Some(core), ..MetricSet::default() };
+        let mut sets =
+            [MetricSet { own: self.built_in, ..set() }, MetricSet { tables: self.tables, ..set() }];
         for Entry { node, def, is_built_in } in self.entries {
             let is_under = |parents: &Vec<String>| {
                 node.parent.as_ref().is_some_and(|parent| parents.contains(parent))

@@ -10,7 +10,6 @@ use std::{env, fs};
 
 use serde::Deserialize;
 
-use super::definition::MetricDef;
 use crate::Error;
 
 const VERSION: u32 = 1;
@@ -26,23 +25,23 @@ struct File {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Bundle {
+pub(crate) struct Bundle {
     #[serde(default)]
-    description: String,
+    pub(crate) description: String,
     #[serde(default)]
-    events: Vec<String>,
+    pub(crate) events: Vec<String>,
     #[serde(default)]
-    metrics: Vec<Metric>,
+    pub(crate) metrics: Vec<Metric>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Metric {
-    name: String,
-    formula: String,
-    threshold: Option<String>,
-    unit: Option<String>,
-    scale: Option<f64>,
+pub(crate) struct Metric {
+    pub(crate) name: String,
+    pub(crate) formula: String,
+    pub(crate) threshold: Option<String>,
+    pub(crate) unit: Option<String>,
+    pub(crate) scale: Option<f64>,
 }
 
 /// A user's own bundles.
@@ -127,28 +126,19 @@ impl UserBundles {
         self.0.keys().map(String::as_str)
     }
 
+    /// A bundle, with its name as it is listed.
+    pub(crate) fn get(&self, name: &str) -> Option<(&String, &Bundle)> {
+        self.0.get_key_value(&name.to_lowercase())
+    }
+
     /// What the user says that a bundle shows.
     pub fn description(&self, name: &str) -> Option<&str> {
-        Some(&self.0.get(&name.to_lowercase())?.description)
+        self.get(name).map(|(_, bundle)| bundle.description.as_str())
     }
 
     /// A bundle's events, in perf's syntax.
     pub fn events(&self, name: &str) -> &[String] {
-        self.0.get(&name.to_lowercase()).map_or(&[], |bundle| &bundle.events)
-    }
-
-    /// A bundle's name and metrics.
-    pub(crate) fn definitions(&self, name: &str) -> Option<(&str, Vec<MetricDef<'_>>)> {
-        let (name, bundle) = self.0.get_key_value(&name.to_lowercase())?;
-        let metrics = bundle.metrics.iter().map(|metric| MetricDef {
-            name: &metric.name,
-            formula: &metric.formula,
-            threshold: metric.threshold.as_deref(),
-            scale: metric.scale.or(metric.unit.as_ref().map(|_| 1.0)),
-            unit: metric.unit.as_deref().unwrap_or_default(),
-            ..MetricDef::default()
-        });
-        Some((name, metrics.collect()))
+        self.get(name).map_or(&[], |(_, bundle)| &bundle.events)
     }
 }
 

@@ -6,7 +6,20 @@
 
 use pmu_expr::Literal;
 
-use crate::{Attr, Tool};
+use crate::Attr;
+
+/// A time that is measured without a counter, in nanoseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub enum Tool {
+    /// `duration_time`.
+    Duration,
+    /// `user_time`.
+    UserTime,
+    /// `system_time`.
+    SystemTime,
+}
 
 /// What a generic name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
