@@ -3,8 +3,7 @@
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use clap::Parser;
 
 /// How a [`Table`](crate::Table) is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -44,60 +43,52 @@ impl Default for Options {
     }
 }
 
-fn command() -> Command {
-    let Options { bundle, repeat, time, .. } = Options::default();
-    let option =
-        |name: &'static str, value: &'static str| Arg::new(name).long(name).value_name(value);
-    let formats =
-        PossibleValuesParser::new(["text", "markdown", "json"]).map(|name| match &*name {
-            "markdown" => Format::Markdown,
-            "json" => Format::Json,
-            _ => Format::Text,
-        });
-    Command::new("pmu-bench").about("Counts each function's work per operation").args([
-        option("bundle", "NAME")
-            .help(format!("The bundle to count, or the start of its name [default: {bundle}]")),
-        option("filter", "TEXT")
-            .action(ArgAction::Append)
-            .help("Run only functions whose names contain TEXT"),
-        Arg::new("FILTER").action(ArgAction::Append).help("The same as --filter"),
-        option("repeat", "N")
-            .value_parser(value_parser!(NonZeroU32))
-            .help(format!("Measure each function N times [default: {repeat}]")),
-        option("time", "MS").value_parser(value_parser!(u32)).help(format!(
-            "Call it for at least this long each time [default: {}]",
-            time.as_millis()
-        )),
-        option("format", "FORMAT")
-            .value_parser(formats)
-            .default_value("text")
-            .help("How to write the table"),
-        // `cargo bench` passes this.
-        Arg::new("bench").long("bench").action(ArgAction::SetTrue).hide(true),
-    ])
+/// Counts each function's work per operation
+#[derive(Parser)]
+#[command(name = "pmu-bench")]
+struct Flags {
+    /// The bundle to count, or the start of its name
+    #[arg(long, value_name = "NAME", default_value_t = Options::default().bundle)]
+    bundle: String,
+    /// Run only functions whose names contain TEXT
+    #[arg(long, value_name = "TEXT")]
+    filter: Vec<String>,
+    /// The same as --filter
+    #[arg(value_name = "FILTER")]
+    words: Vec<String>,
+    /// Measure each function N times
+    #[arg(long, value_name = "N", default_value_t = Options::default().repeat)]
+    repeat: NonZeroU32,
+    /// Call it for at least this long each time
+    #[arg(long, value_name = "MS", default_value_t = Options::default().time.as_millis() as u32)]
+    time: u32,
+    /// How to write the table
+    #[arg(long, value_parser = ["text", "markdown", "json"], default_value = "text")]
+    format: String,
+    /// `cargo bench` passes this.
+    #[arg(long, hide = true)]
+    bench: bool,
 }
 
-fn from_matches(mut matches: ArgMatches) -> (Options, Format) {
-    let default = Options::default();
-    let filters = ["filter", "FILTER"].map(|name| matches.remove_many(name));
-    let milliseconds = matches.remove_one::<u32>("time");
-    let options = Options {
-        bundle: matches.remove_one("bundle").unwrap_or(default.bundle),
-        filters: filters.into_iter().flatten().flatten().collect(),
-        repeat: matches.remove_one("repeat").unwrap_or(default.repeat),
-        time: milliseconds.map_or(default.time, |time| Duration::from_millis(time.into())),
+fn from_flags(flags: Flags) -> (Options, Format) {
+    let format = match flags.format.as_str() {
+        "markdown" => Format::Markdown,
+        "json" => Format::Json,
+        _ => Format::Text,
     };
-    (options, matches.remove_one("format").unwrap_or_default())
+    let filters = [flags.filter, flags.words].concat();
+    let time = Duration::from_millis(flags.time.into());
+    (Options { bundle: flags.bundle, filters, repeat: flags.repeat, time }, format)
 }
 
 /// Exits after `--help` or a mistake.
 pub(crate) fn from_command_line() -> (Options, Format) {
-    from_matches(command().get_matches())
+    from_flags(Flags::parse())
 }
 
 #[test]
 fn command_lines() {
-    let parse = |line: &str| command().try_get_matches_from(line.split(' ')).map(from_matches).ok();
+    let parse = |line: &str| Flags::try_parse_from(line.split(' ')).map(from_flags).ok();
     assert_eq!(parse("x --bench"), Some((Options::default(), Format::Text)));
     let (options, format) =
         parse("x --bundle ca --filter a b --repeat 2 --time 7 --format json").unwrap();
