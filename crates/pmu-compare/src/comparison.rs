@@ -5,24 +5,25 @@
 
 use std::collections::HashMap;
 
-use crate::statistics::Pair;
-use crate::{Better, Change, Check, Error, Record, Samples, Series, Summary, Verdict};
+use serde::Serialize;
+
+use crate::statistics::{Change, Pair, Summary, Verdict};
+use crate::{Better, Error, Record, Samples, Series};
 
 /// The chance of any wrong verdict in a whole table, and of any false alarm among all limits.
 pub(crate) const RISK: f64 = 0.05;
 
 /// One series of one command.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Row<'a> {
+pub(crate) struct Row<'a> {
     /// The samples.
-    pub series: &'a Series,
+    pub(crate) series: &'a Series,
     /// Their summary, if every run had a value.
-    pub summary: Option<Summary>,
+    pub(crate) summary: Option<Summary>,
     /// The position of the same series among the rows of the reference, if it is there.
-    pub counterpart: Option<usize>,
+    pub(crate) counterpart: Option<usize>,
     /// The change from the reference, if both count the same and have at least two samples.
-    pub change: Option<Change>,
+    pub(crate) change: Option<Change>,
     /// How the reference's row of the same name is defined differently, if it is.
     pub(crate) mismatch: Option<String>,
     /// The summary of the first values, if only those may serve as a reference.
@@ -37,7 +38,7 @@ impl Row<'_> {
     }
 
     /// Whether it has changed for the worse, if it has changed and has a known direction.
-    pub fn is_worse(&self) -> Option<bool> {
+    pub(crate) fn is_worse(&self) -> Option<bool> {
         match (self.change?.verdict, self.series.better?) {
             (Verdict::NoDifference | Verdict::Inconclusive, _) => None,
             (verdict, better) => Some((verdict == Verdict::Higher) == (better == Better::Lower)),
@@ -47,16 +48,15 @@ impl Row<'_> {
 
 /// One command.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     /// The samples.
-    pub samples: &'a Samples,
+    pub(crate) samples: &'a Samples,
     /// Whether they are from the baseline.
-    pub is_stored: bool,
-    /// The position in [`Comparison::entries`] of what it is compared with.
-    pub reference: Option<usize>,
+    pub(crate) is_stored: bool,
+    /// The position in the comparison's entries of what it is compared with.
+    pub(crate) reference: Option<usize>,
     /// One row for each series.
-    pub rows: Vec<Row<'a>>,
+    pub(crate) rows: Vec<Row<'a>>,
 }
 
 impl<'a> Entry<'a> {
@@ -85,7 +85,26 @@ impl<'a> Entry<'a> {
     }
 }
 
+/// One limit, applied to one row of one command.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub(crate) struct Check {
+    /// The command's position in the entries.
+    pub(crate) entry: usize,
+    /// The row's name.
+    pub(crate) name: String,
+    /// The change that is allowed, in percent. It is negative if a fall is what is limited.
+    pub(crate) limit: f64,
+    /// The change that was measured, in percent, unless the reference alone is zero.
+    pub(crate) percent: Option<f64>,
+    /// Whether the change is significantly beyond the limit.
+    pub(crate) exceeded: bool,
+    /// Whether it is within the limit. If neither holds, the samples are too noisy to tell.
+    pub(crate) cleared: bool,
+}
+
 /// The results of a comparison. All of its intervals hold together with 95% confidence.
+///
+/// [`to_json`](Self::to_json) has every summary, change and verdict for a program to read.
 #[derive(Clone, Debug)]
 pub struct Comparison<'a> {
     pub(crate) record: &'a Record,
@@ -120,11 +139,6 @@ impl<'a> Comparison<'a> {
         comparison.find_counterparts();
         comparison.find_changes();
         Ok(comparison)
-    }
-
-    /// The commands, each after what it is compared with.
-    pub fn entries(&self) -> &[Entry<'a>] {
-        &self.entries
     }
 
     fn find_counterparts(&mut self) {

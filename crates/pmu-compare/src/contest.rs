@@ -86,19 +86,25 @@ struct Benchmark {
 /// A comparison that is being measured. Call [`round`](Self::round) until it [`is_done`](Self::is_done).
 #[derive(Debug)]
 pub struct Contest<'m> {
-    rules: Rules,
-    benchmarks: Vec<Benchmark>,
     /// One set of counters serves all the commands.
     session: Session<'m>,
-    machine: &'m Machine,
+    state: State<'m>,
     passes: usize,
+    warmed: u32,
+    rounds: u32,
+    spent: Duration,
+}
+
+/// What the runs need, and what they have given so far.
+#[derive(Debug)]
+struct State<'m> {
+    rules: Rules,
+    benchmarks: Vec<Benchmark>,
+    machine: &'m Machine,
     has_default_events: bool,
     measures: Option<Measures>,
     record: Record,
     notes: Notes,
-    warmed: u32,
-    rounds: u32,
-    spent: Duration,
 }
 
 impl<'m> Contest<'m> {
@@ -125,20 +131,13 @@ impl<'m> Contest<'m> {
             Session::new(planner.machine(), plan.clone(), Setup::new(Target::SessionCommand));
         session.measures_memory = true;
         let samples = lines.iter().map(|line| Samples::new(line, Vec::new())).collect();
-        Ok(Self {
-            rules,
-            benchmarks,
-            passes: plan.passes(),
-            session,
-            machine: planner.machine(),
-            has_default_events,
-            measures: None,
-            record: Record::new(planner.machine().into(), samples),
-            notes: Notes::default(),
-            warmed: 0,
-            rounds: 0,
-            spent: Duration::ZERO,
-        })
+        let machine = planner.machine();
+        let record = Record::new(machine.into(), samples);
+        let notes = Notes::default();
+        let state =
+            State { rules, benchmarks, machine, has_default_events, measures: None, record, notes };
+        let passes = plan.passes();
+        Ok(Self { session, state, passes, warmed: 0, rounds: 0, spent: Duration::ZERO })
     }
 
     /// How many runs of a command make one sample.
@@ -161,9 +160,9 @@ impl<'m> Contest<'m> {
         let part_of = |wanted: u32| {
             let wanted = wanted.clamp(Length::FEWEST_RUNS, Length::MOST_RUNS);
             (f64::from(self.warmed) + f64::from(self.rounds))
-                / (f64::from(self.rules.warmup) + f64::from(wanted))
+                / (f64::from(self.state.rules.warmup) + f64::from(wanted))
         };
-        match self.rules.length {
+        match self.state.rules.length {
             Length::Runs(runs) => part_of(runs),
             Length::Time { budget, at_least } => {
                 part_of(at_least).min(self.spent.div_duration_f64(budget)).max(part_of(u32::MAX))
@@ -179,12 +178,12 @@ impl<'m> Contest<'m> {
 
     /// The samples so far.
     pub fn record(&self) -> &Record {
-        &self.record
+        &self.state.record
     }
 
     /// Why values are missing, and what to do about it.
     pub fn notes(&self) -> &Notes {
-        &self.notes
+        &self.state.notes
     }
 
     /// Runs each command for one sample, or for a warm-up, in a new order. An error ends the
@@ -193,26 +192,16 @@ impl<'m> Contest<'m> {
     /// # Errors
     /// If a command or its preparation fails, or `cancel` interrupts them.
     pub fn round(&mut self, cancel: &dyn Cancel) -> Result<(), Error> {
-        let mut order: Vec<_> = (0..self.benchmarks.len()).collect();
+        let mut order: Vec<_> = (0..self.state.benchmarks.len()).collect();
         fastrand::shuffle(&mut order);
-        let (start, is_warmup) = (Instant::now(), self.warmed < self.rules.warmup);
+        let (start, is_warmup) = (Instant::now(), self.warmed < self.state.rules.warmup);
         for index in order {
-            let command = self.benchmarks[index].command.clone();
-            let mut sampler = Sampler {
-                machine: self.machine,
-                cancel,
-                allow_failure: self.rules.allow_failure,
-                has_default_events: self.has_default_events,
-                benchmark: &mut self.benchmarks[index],
-                all: &mut self.record.commands,
-                index,
-                measures: &mut self.measures,
-                notes: &mut self.notes,
-            };
+            let command = self.state.benchmarks[index].command.clone();
+            let mut sampler = Sampler { state: &mut self.state, cancel, index };
             let mut progress = Progress::default();
             if is_warmup {
                 sampler.before_run(&mut progress)?;
-                sampler.check(run_uncounted(self.machine, &command, cancel)?)?;
+                sampler.check(sampler.run_uncounted(&command)?)?;
             } else {
                 self.session.command = Some(command);
                 self.session.repeat(Some(1), Some(cancel), &mut sampler, &mut progress)?;
@@ -230,35 +219,42 @@ impl<'m> Contest<'m> {
 }
 
 /// Takes one sample of the command at `index`.
-struct Sampler<'a> {
-    machine: &'a Machine,
+struct Sampler<'a, 'm> {
+    state: &'a mut State<'m>,
     cancel: &'a dyn Cancel,
-    allow_failure: bool,
-    has_default_events: bool,
-    benchmark: &'a mut Benchmark,
-    all: &'a mut [Samples],
     index: usize,
-    measures: &'a mut Option<Measures>,
-    notes: &'a mut Notes,
 }
 
-impl Sampler<'_> {
+impl Sampler<'_, '_> {
+    /// Returns the command's exit status.
+    fn run_uncounted(&self, command: &Command) -> Result<u8, Error> {
+        match Session::run_uncounted(self.state.machine, command, Some(self.cancel))? {
+            (exit, None) => Ok(exit.code()),
+            (_, Some(signal)) => Err(Error::Interrupted(signal)),
+        }
+    }
+
     fn check(&self, status: u8) -> Result<(), Error> {
-        if status == 0 || self.allow_failure {
+        if status == 0 || self.state.rules.allow_failure {
             return Ok(());
         }
-        Err(Error::Failed { command: self.all[self.index].command.clone(), status })
+        Err(Error::Failed {
+            command: self.state.record.commands[self.index].command.clone(),
+            status,
+        })
     }
 }
 
-impl Observer for Sampler<'_> {}
+impl Observer for Sampler<'_, '_> {}
 
-impl Hooks for Sampler<'_> {
+impl Hooks for Sampler<'_, '_> {
     type Error = Error;
 
     fn before_run(&mut self, _: &mut Progress) -> Result<(), Error> {
-        let Some((line, command)) = &self.benchmark.preparation else { return Ok(()) };
-        match run_uncounted(self.machine, command, self.cancel)? {
+        let Some((line, command)) = &self.state.benchmarks[self.index].preparation else {
+            return Ok(());
+        };
+        match self.run_uncounted(command)? {
             0 => Ok(()),
             status => Err(Error::PreparationFailed { command: line.clone(), status }),
         }
@@ -272,27 +268,21 @@ impl Hooks for Sampler<'_> {
             return Ok(());
         }
         let readings = outcome.readings;
-        let measures = self.measures.get_or_insert_with(|| {
-            let (measures, series) = Measures::new(readings, self.has_default_events);
-            self.all.iter_mut().for_each(|samples| samples.series.clone_from(&series));
+        let State { measures, record, benchmarks, notes, has_default_events, .. } = self.state;
+        let measures = measures.get_or_insert_with(|| {
+            let (measures, series) = Measures::new(readings, *has_default_events);
+            record.commands.iter_mut().for_each(|samples| samples.series.clone_from(&series));
             measures
         });
-        self.benchmark.totals.iter_mut().for_each(|totals| totals.add(readings));
-        let totals = self.benchmark.totals.get_or_insert_with(|| Totals::new(readings));
-        let samples = &mut self.all[self.index];
+        let totals = &mut benchmarks[self.index].totals;
+        totals.iter_mut().for_each(|totals| totals.add(readings));
+        let totals = totals.get_or_insert_with(|| Totals::new(readings));
+        let samples = &mut record.commands[self.index];
         measures.take(readings, exit.usage, totals, &mut samples.series);
         samples.runs += 1;
         samples.failures += usize::from(progress.current_status != 0);
-        self.notes.observe(readings);
+        notes.observe(readings);
         Ok(())
-    }
-}
-
-/// Returns the command's exit status.
-fn run_uncounted(machine: &Machine, command: &Command, cancel: &dyn Cancel) -> Result<u8, Error> {
-    match Session::run_uncounted(machine, command, Some(cancel))? {
-        (exit, None) => Ok(exit.code()),
-        (_, Some(signal)) => Err(Error::Interrupted(signal)),
     }
 }
 

@@ -4,6 +4,9 @@ use std::path::PathBuf;
 
 use pmu_report::format::printable;
 
+/// The size of the largest baseline.
+pub(crate) const MOST_BYTES: usize = 64 << 20;
+
 /// Why a comparison cannot be made or judged.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -31,7 +34,7 @@ pub enum Error {
     NotABaseline(String),
     #[error("its format has version {0}, which needs a later release")]
     NewerBaseline(u64),
-    #[error("a baseline may have at most {} MB", crate::Record::MOST_BYTES >> 20)]
+    #[error("a baseline may have at most {} MB", MOST_BYTES >> 20)]
     TooLarge,
     #[error(
         "the baseline is from another CPU model: {}, not {}",

@@ -13,10 +13,9 @@ mod statistics;
 mod totals;
 mod view;
 
-pub use comparison::{Comparison, Entry, Row};
+pub use comparison::Comparison;
 pub use contest::{Contest, Length, Rules};
 pub use error::Error;
 pub use extension::Extension;
-pub use limit::{Check, Limit};
+pub use limit::Limit;
 pub use record::{Better, Host, Record, Samples, Series};
-pub use statistics::{Change, Summary, Verdict};

@@ -5,10 +5,9 @@
 
 use std::str::FromStr;
 
-use serde::Serialize;
-
-use crate::comparison::RISK;
-use crate::{Better, Comparison, Entry, Error, Row, Verdict, ranks};
+use crate::comparison::{Check, Entry, RISK, Row};
+use crate::statistics::Verdict;
+use crate::{Better, Comparison, Error, ranks};
 
 /// The risk is divided by this, because there are two tests and an [`Extension`](crate::Extension)
 /// repeats them as the samples grow. It also leaves most of the risk to limits that stay unclear.
@@ -46,24 +45,6 @@ impl FromStr for Limit {
             _ => Err(Error::BadLimit),
         }
     }
-}
-
-/// One limit, applied to one row of one command.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Check {
-    /// The command's position in [`Comparison::entries`].
-    pub entry: usize,
-    /// The row's name.
-    pub name: String,
-    /// The change that is allowed, in percent. It is negative if a fall is what is limited.
-    pub limit: f64,
-    /// The change that was measured, in percent, unless the reference alone is zero.
-    pub percent: Option<f64>,
-    /// Whether the change is significantly beyond the limit.
-    pub exceeded: bool,
-    /// Whether it is within the limit. If neither holds, the samples are too noisy to tell.
-    pub cleared: bool,
 }
 
 /// A row that a limit applies to, with the position of its entry and the signed limit.
@@ -113,11 +94,6 @@ impl<'a> Comparison<'a> {
         };
         self.checks = subjects.into_iter().map(check).collect::<Result<_, _>>()?;
         Ok(())
-    }
-
-    /// The outcome of each limit that was applied, for each command.
-    pub fn checks(&self) -> &[Check] {
-        &self.checks
     }
 
     /// Whether every limit that was applied is cleared.

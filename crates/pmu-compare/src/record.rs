@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 use crate::definition::Definition;
+use crate::error::MOST_BYTES;
 use crate::totals::OfTotals;
 
 const FORMAT: &str = "pmu-cli compare";
@@ -37,7 +38,7 @@ pub struct Series {
     pub name: String,
     /// The name as it was asked for, if that differs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub asked_as: Option<String>,
+    pub(crate) asked_as: Option<String>,
     /// The unit, or nothing for a plain count.
     pub unit: String,
     /// Which way it should go, if that is known.
@@ -49,7 +50,7 @@ pub struct Series {
     pub missing: Option<String>,
     /// If it ever had to share a counter: the least part of a run that it was counted for, in percent.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub least_running: Option<f64>,
+    pub(crate) least_running: Option<f64>,
     /// Other names under which metrics asked for the same event.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) aliases: Vec<String>,
@@ -76,7 +77,7 @@ pub struct Samples {
     /// How many samples were taken.
     pub runs: usize,
     /// In how many of them the command failed.
-    pub failures: usize,
+    pub(crate) failures: usize,
     /// The times, the peak memory, the events and the metrics.
     pub series: Vec<Series>,
 }
@@ -133,9 +134,6 @@ pub struct Record {
 }
 
 impl Record {
-    /// The size of the largest baseline.
-    pub const MOST_BYTES: usize = 64 << 20;
-
     /// A record in the current format.
     pub fn new(machine: Host, commands: Vec<Samples>) -> Self {
         Self { format: FORMAT.to_owned(), version: VERSION, machine, commands }
@@ -148,7 +146,7 @@ impl Record {
     pub fn read(path: &Path) -> Result<Self, Error> {
         let read = || {
             let mut text = String::new();
-            File::open(path)?.take(Self::MOST_BYTES as u64 + 1).read_to_string(&mut text)?;
+            File::open(path)?.take(MOST_BYTES as u64 + 1).read_to_string(&mut text)?;
             Ok(Self::from_json(&text)?)
         };
         read().map_err(|cause| Error::Unreadable { path: path.to_owned(), cause })
@@ -164,7 +162,7 @@ impl Record {
             format: String,
             version: u64,
         }
-        if text.len() > Self::MOST_BYTES {
+        if text.len() > MOST_BYTES {
             return Err(Error::TooLarge);
         }
         let text = text.trim_start_matches('\u{feff}');
@@ -189,7 +187,7 @@ impl Record {
     /// The baseline, unless it would be too large to be read again.
     pub fn to_json(&self) -> Result<String, Error> {
         let text = json_line(self);
-        if text.len() > Self::MOST_BYTES { Err(Error::TooLarge) } else { Ok(text) }
+        if text.len() > MOST_BYTES { Err(Error::TooLarge) } else { Ok(text) }
     }
 
     /// Refuses this baseline if `current` is from another CPU model, whose counts mean other things.

@@ -20,6 +20,11 @@ fn passes(record: &Record, baseline: Option<&Record>, limit: &str) -> Result<boo
     judge().map_err(|error| error.to_string())
 }
 
+fn first_row(results: &Comparison<'_>, entry: usize) -> serde_json::Value {
+    let json: serde_json::Value = results.to_json().parse().unwrap();
+    json["results"][entry]["rows"].as_array().unwrap()[0].clone()
+}
+
 #[test]
 fn exact_counts_are_judged_exactly() {
     let cases = [
@@ -71,8 +76,9 @@ fn a_count_that_some_runs_lack_is_neither_averaged_nor_better() {
     record.commands[1].runs = 5;
     record.commands[1].series[0].missing = Some("the counters were dropped".to_owned());
     let results = Comparison::new(&record, None).unwrap();
-    let (row, text) = (&results.entries()[1].rows[0], results.to_text(false));
-    assert!(row.summary.is_none() && row.change.is_none());
+    let text = results.to_text(false);
+    let row = first_row(&results, 1);
+    assert!(row["summary"].is_null() && row["change"].is_null());
     assert!(text.contains("in only 3 of 5 runs") && !text.contains("better"), "{text}");
     assert!(passes(&record, None, "x=1%").is_err());
 }
@@ -135,7 +141,7 @@ fn an_old_baseline_is_shown_whole_and_compared_by_the_runs_that_were_started_ali
     let current = Record::from_json(&defined).unwrap();
     assert_eq!(passes(&current, Some(&stored), "duration_time=1%"), Ok(true));
     let results = Comparison::new(&current, Some(&stored)).unwrap();
-    assert_eq!(results.entries()[0].rows[0].summary.unwrap().count, 60);
+    assert_eq!(first_row(&results, 0)["summary"]["count"], 60);
     assert!(results.to_text(false).contains("from the first 30 runs of baseline"));
 }
 

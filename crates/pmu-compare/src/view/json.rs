@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 
+use crate::comparison::Check;
 use crate::record::json_line;
-use crate::{Change, Check, Comparison, Record, Summary};
+use crate::statistics::{Change, Summary};
+use crate::{Comparison, Record};
 
 #[derive(Serialize)]
 struct Export<'a> {

@@ -7,7 +7,9 @@ mod text;
 
 use pmu_report::format::{compact, four_digits};
 
-use crate::{Check, Comparison, Entry, Row, Verdict};
+use crate::Comparison;
+use crate::comparison::{Check, Entry, Row};
+use crate::statistics::Verdict;
 
 const HEADINGS: [&str; 9] =
     ["", "mean", "± σ", "min", "max", "outliers", "change", "95% interval", "verdict"];

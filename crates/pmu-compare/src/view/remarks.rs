@@ -1,6 +1,7 @@
 //! What a reader must know before trusting the tables.
 
-use crate::{Comparison, Entry, Row};
+use crate::Comparison;
+use crate::comparison::{Entry, Row};
 
 impl Comparison<'_> {
     pub(super) fn remarks(&self) -> Vec<String> {

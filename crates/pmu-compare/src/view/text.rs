@@ -5,6 +5,7 @@ use pmu_report::format::{Columns, markdown, printable};
 
 use super::{HEADINGS, OWN_COLUMNS};
 use crate::Comparison;
+use crate::comparison::Row;
 
 const BOLD: Style = Style::new().bold();
 const DIM: Style = Style::new().dimmed();
@@ -19,7 +20,7 @@ impl Comparison<'_> {
             true => format!("{style}{text}{style:#}"),
             false => text.to_owned(),
         };
-        let cells = |row: &crate::Row<'_>| row.cells().map(|cell| printable(&cell));
+        let cells = |row: &Row<'_>| row.cells().map(|cell| printable(&cell));
         let lines = self.entries.iter().flat_map(|entry| &entry.rows).map(cells);
         let columns = Columns::fitting(lines.chain([HEADINGS.map(str::to_owned)]));
         let mut out = String::new();

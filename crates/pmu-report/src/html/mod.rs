@@ -1,6 +1,6 @@
 //! Self-contained pages: inline SVG, no script, and nothing fetched.
 //!
-//! [`StatPage`] is the page of a measurement. [`Page`] and [`Svg`] are what it is made with, for
+//! [`StatPage`] is the page of a measurement. [`Page`] and [`Cell`] are what it is made with, for
 //! other reports in the same style. They escape all the text that they are given.
 //!
 //! ```
@@ -11,10 +11,11 @@
 //! assert!(page.finish().contains("x &amp; y"));
 //! ```
 
+mod comparison;
 mod page;
 mod stat;
 mod svg;
 
 pub use page::{Card, Cell, Page};
 pub use stat::StatPage;
-pub use svg::{Scale, Svg};
+use svg::{Scale, Svg};

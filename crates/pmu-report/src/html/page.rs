@@ -34,7 +34,7 @@ impl Cell {
     }
 
     /// A drawing, at its own size.
-    pub fn plot(svg: Svg) -> Self {
+    pub(crate) fn plot(svg: Svg) -> Self {
         Self { html: svg.finish(), ..Self::default() }.class("plot")
     }
 
@@ -60,18 +60,18 @@ impl Cell {
 #[derive(Debug)]
 pub struct Card {
     /// What it shows.
-    pub title: String,
+    pub(crate) title: String,
     /// A few words beside that.
-    pub detail: String,
+    pub(crate) detail: String,
     /// The chart. One of [`Card::WIDE`] takes a whole row, and two of [`Card::NARROW`] share one.
-    pub svg: Svg,
+    pub(crate) svg: Svg,
 }
 
 impl Card {
     /// The width of a chart that shares its row.
-    pub const NARROW: f64 = 540.0;
+    pub(crate) const NARROW: f64 = 540.0;
     /// The width of a chart that has a row to itself.
-    pub const WIDE: f64 = 1120.0;
+    pub(crate) const WIDE: f64 = 1120.0;
 }
 
 /// A page that is being written, from the top down.
@@ -120,7 +120,7 @@ impl Page {
     }
 
     /// What each colour stands for, by its class.
-    pub fn legend(&mut self, keys: impl IntoIterator<Item = (&'static str, String)>) {
+    pub(crate) fn legend(&mut self, keys: impl IntoIterator<Item = (&'static str, String)>) {
         let key = |(class, text): (_, String)| {
             format!("<span><i class=\"{class}\"></i>{}</span>", escape(&text))
         };

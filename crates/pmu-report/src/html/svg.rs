@@ -4,14 +4,14 @@ use crate::format::escape::html as escape;
 
 /// Maps values to positions.
 #[derive(Clone, Copy, Debug)]
-pub struct Scale {
+pub(crate) struct Scale {
     values: [f64; 2],
     positions: [f64; 2],
 }
 
 impl Scale {
     /// A linear scale. If the two values are equal, they go in the middle.
-    pub fn new([low, high]: [f64; 2], positions: [f64; 2]) -> Self {
+    pub(crate) fn new([low, high]: [f64; 2], positions: [f64; 2]) -> Self {
         let slack = if low < high {
             0.0
         } else if low == 0.0 {
@@ -23,13 +23,13 @@ impl Scale {
     }
 
     /// The position of `value`, or of the nearer end if it is outside.
-    pub fn at(&self, value: f64) -> f64 {
+    pub(crate) fn at(&self, value: f64) -> f64 {
         let ([low, high], [start, end]) = (self.values, self.positions);
         start + ((value - low) / (high - low)).clamp(0.0, 1.0) * (end - start)
     }
 
     /// Round values on the scale, at most one more than `steps`.
-    pub fn ticks(&self, steps: u32) -> Vec<f64> {
+    pub(crate) fn ticks(&self, steps: u32) -> Vec<f64> {
         let least = (self.values[1] - self.values[0]) / f64::from(steps);
         let power = 10f64.powf(least.log10().floor());
         let round = [1.0, 2.0, 5.0].map(|digit| digit * power).into_iter();
@@ -43,19 +43,19 @@ impl Scale {
 /// A drawing in pixels, with the origin at the top left.
 ///
 /// A shape's classes are a style (`line`, `thick`, `dot`, `grid`, `zero`, `mean`, `solid`, `area`,
-/// `band`) and a colour (one of [`Svg::COLORS`], `good`, `bad`, `warn`).
+/// `band`) and a colour (one of `COLORS`, `good`, `bad`, `warn`).
 #[derive(Debug)]
-pub struct Svg {
+pub(crate) struct Svg {
     width: f64,
     out: String,
 }
 
 impl Svg {
     /// The classes of the colours for series.
-    pub const COLORS: [&str; 6] = ["c0", "c1", "c2", "c3", "c4", "c5"];
+    pub(crate) const COLORS: [&str; 6] = ["c0", "c1", "c2", "c3", "c4", "c5"];
 
     /// An empty drawing. `label` is what a screen reader says for it.
-    pub fn new(width: f64, height: f64, label: &str) -> Self {
+    pub(crate) fn new(width: f64, height: f64, label: &str) -> Self {
         let out = format!(
             "<svg role=\"img\" aria-label=\"{}\" width=\"{width}\" height=\"{height}\" viewBox=\"0 0 {width} {height}\">",
             escape(label)
@@ -68,7 +68,7 @@ impl Svg {
     }
 
     /// Lines through each list of points, which a style with a fill closes.
-    pub fn path<P: IntoIterator<Item = [f64; 2]>>(
+    pub(crate) fn path<P: IntoIterator<Item = [f64; 2]>>(
         &mut self,
         classes: &str,
         parts: impl IntoIterator<Item = P>,
@@ -86,7 +86,11 @@ impl Svg {
     }
 
     /// Rectangles, each as its left and right and its top and bottom.
-    pub fn boxes(&mut self, classes: &str, boxes: impl IntoIterator<Item = ([f64; 2], [f64; 2])>) {
+    pub(crate) fn boxes(
+        &mut self,
+        classes: &str,
+        boxes: impl IntoIterator<Item = ([f64; 2], [f64; 2])>,
+    ) {
         let corners = |([left, right], [top, bottom]): ([f64; 2], [f64; 2])| {
             [[left, top], [right, top], [right, bottom], [left, bottom]]
         };
@@ -94,13 +98,13 @@ impl Svg {
     }
 
     /// Text, centred vertically. Its class is empty, `middle` or `end`.
-    pub fn text(&mut self, class: &'static str, [x, y]: [f64; 2], text: &str) {
+    pub(crate) fn text(&mut self, class: &'static str, [x, y]: [f64; 2], text: &str) {
         self.out +=
             &format!("<text class=\"{class}\" x=\"{x:.1}\" y=\"{y:.1}\">{}</text>", escape(text));
     }
 
     /// Upright grid lines from `top` to `bottom`, each with its label below.
-    pub fn x_axis(&mut self, ticks: &[(f64, String)], [top, bottom]: [f64; 2]) {
+    pub(crate) fn x_axis(&mut self, ticks: &[(f64, String)], [top, bottom]: [f64; 2]) {
         self.path("grid", ticks.iter().map(|&(x, _)| [[x, top], [x, bottom]]));
         ticks.iter().for_each(|(x, label)| self.text("middle", [*x, bottom + 12.0], label));
     }

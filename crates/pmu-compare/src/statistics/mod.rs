@@ -3,6 +3,9 @@
 //! Differences are judged by Welch's test, which does not assume equal noise, and ratios get Fieller's
 //! interval.
 
+#[cfg(test)]
+mod simulations;
+
 use pmu_counters::Spread;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};
@@ -16,29 +19,28 @@ const NEGLIGIBLE: f64 = 5.0;
 
 /// What a series of samples is like. Outliers are counted, and never left out.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Summary {
+pub(crate) struct Summary {
     /// How many samples there are.
-    pub count: usize,
+    pub(crate) count: usize,
     /// Their mean. For a metric that was measured here, it is the metric of the mean counts.
-    pub mean: f64,
+    pub(crate) mean: f64,
     /// Their sample standard deviation.
-    pub stddev: f64,
+    pub(crate) stddev: f64,
     /// The least.
-    pub min: f64,
+    pub(crate) min: f64,
     /// The lower quartile, the median and the upper quartile.
-    pub quartiles: [f64; 3],
+    pub(crate) quartiles: [f64; 3],
     /// The greatest.
-    pub max: f64,
+    pub(crate) max: f64,
     /// How many are more than 1.5 interquartile ranges outside the quartiles.
-    pub outliers: usize,
+    pub(crate) outliers: usize,
     #[serde(skip)]
     variance_of_mean: f64,
 }
 
 impl Summary {
     /// The summary of `values`, if there are any.
-    pub fn of(values: &[f64]) -> Option<Self> {
+    pub(crate) fn of(values: &[f64]) -> Option<Self> {
         let mut sorted = values.to_vec();
         sorted.sort_unstable_by(f64::total_cmp);
         let (&min, &max) = (sorted.first()?, sorted.last()?);
@@ -89,8 +91,7 @@ impl Summary {
 /// What the samples say of two means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Verdict {
+pub(crate) enum Verdict {
     /// The later is lower.
     Lower,
     /// Any difference is within 5%.
@@ -103,14 +104,13 @@ pub enum Verdict {
 
 /// How a mean differs from its reference.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Change {
+pub(crate) struct Change {
     /// The difference in percent of the reference, unless that alone is zero.
-    pub percent: Option<f64>,
+    pub(crate) percent: Option<f64>,
     /// The confidence interval of `percent`, unless the reference cannot be told from zero.
-    pub interval: Option<[f64; 2]>,
+    pub(crate) interval: Option<[f64; 2]>,
     /// Whether the difference is beyond chance. If so, the interval leaves out zero.
-    pub verdict: Verdict,
+    pub(crate) verdict: Verdict,
 }
 
 /// Two samples of at least two values each, with variances that may differ.

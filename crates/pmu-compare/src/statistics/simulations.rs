@@ -1,7 +1,9 @@
 //! How often the verdicts are wrong, in seeded simulations.
 
 use fastrand::Rng;
-use pmu_compare::{Comparison, Host, Record, Samples, Series, Verdict};
+
+use super::Verdict;
+use crate::{Comparison, Host, Record, Samples, Series};
 
 const TRIALS: u32 = 4000;
 
@@ -53,7 +55,7 @@ impl World {
 const USUAL: World = World { runs: 20, rows: 12, noise: normal, shared: 0.7 };
 
 fn any_difference(results: &mut Comparison<'_>) -> bool {
-    let rows = results.entries().iter().flat_map(|entry| &entry.rows);
+    let rows = results.entries.iter().flat_map(|entry| &entry.rows);
     rows.filter_map(|row| row.change)
         .any(|change| matches!(change.verdict, Verdict::Lower | Verdict::Higher))
 }
@@ -76,7 +78,7 @@ fn independent_normal_rows_use_the_whole_risk_and_no_more() {
 
 #[test]
 fn a_slowdown_of_5_percent_is_found_in_20_runs() {
-    let first_row = |results: &mut Comparison<'_>| results.entries()[1].rows[0].change.unwrap();
+    let first_row = |results: &mut Comparison<'_>| results.entries[1].rows[0].change.unwrap();
     assert!(
         USUAL.rate(&[1.0, 1.05], |results| first_row(results).verdict == Verdict::Higher) >= 0.95
     );
@@ -85,7 +87,7 @@ fn a_slowdown_of_5_percent_is_found_in_20_runs() {
 #[test]
 fn the_intervals_hold_the_true_change_together() {
     let all_hold = |results: &mut Comparison<'_>| {
-        let mut intervals = results.entries()[1].rows.iter().filter_map(|row| row.change?.interval);
+        let mut intervals = results.entries[1].rows.iter().filter_map(|row| row.change?.interval);
         intervals.all(|[low, high]| (low..=high).contains(&30.0))
     };
     assert!(USUAL.rate(&[1.0, 1.3], all_hold) >= 0.95);
@@ -107,7 +109,7 @@ fn a_wide_interval_is_inconclusive() {
     let verdict = |values: [f64; 4]| {
         let samples = Samples::new("", vec![Series::new("x", "", values.to_vec())]);
         let record = Record::new(Host::default(), vec![samples; 2]);
-        Comparison::new(&record, None).unwrap().entries()[1].rows[0].change.unwrap().verdict
+        Comparison::new(&record, None).unwrap().entries[1].rows[0].change.unwrap().verdict
     };
     assert_eq!(verdict([99.0, 100.0, 100.0, 101.0]), Verdict::NoDifference);
     assert_eq!(verdict([0.0; 4]), Verdict::NoDifference);
