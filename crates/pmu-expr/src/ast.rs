@@ -90,11 +90,7 @@ impl Expr {
     /// # Ok::<(), pmu_expr::ParseError>(())
     /// ```
     pub fn names(&self) -> impl Iterator<Item = String> {
-        self.spellings_under(self.root).map(|spelling| {
-            let mut name = String::new();
-            unescape(spelling, &mut name);
-            name
-        })
+        self.spellings_under(self.root).map(|spelling| unescape(spelling).into_owned())
     }
 
     pub(crate) fn node(&self, id: NodeId) -> Node {

@@ -133,12 +133,14 @@ impl Folder<'_, '_> {
                 value.map_or(Value::Unavailable(literal), Value::constant)
             }
             Syntax::HasEvent(event) => {
-                let event =
-                    with_runtime_value(&self.argument(event), self.compilation.runtime_value);
+                let event = with_runtime_value(
+                    &unescape(self.expr.slice(event)),
+                    self.compilation.runtime_value,
+                );
                 Value::constant(self.compilation.env.has_event(&event).into())
             }
             Syntax::CpuidMatches(id) => {
-                let id = self.argument(id);
+                let id = unescape(self.expr.slice(id));
                 Value::constant(self.compilation.env.cpuid_matches(&id).into())
             }
             Syntax::Negate(operand) => match self.operand(operand)? {
@@ -227,12 +229,6 @@ impl Folder<'_, '_> {
 
     fn add(&mut self, value: Value) -> ValueId {
         self.compilation.memo.graph.add(value)
-    }
-
-    fn argument(&self, span: Span) -> String {
-        let mut argument = String::new();
-        unescape(self.expr.slice(span), &mut argument);
-        argument
     }
 
     fn finish(self, value: ValueId) -> Folded {

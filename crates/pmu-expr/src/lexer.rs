@@ -4,6 +4,8 @@
 //! found to be a number afterwards. The limit on nesting is checked here too, before the parser's
 //! stack can grow.
 
+use std::borrow::Cow;
+
 use logos::Logos;
 
 use crate::limits::MAX_NESTING;
@@ -113,14 +115,10 @@ fn stray(rest: &str, offset: usize) -> ParseError {
     ParseError { kind: ParseErrorKind::StrayCharacter(character), span }
 }
 
-/// Replaces `name` by `spelling` without its escapes, and with `/` for `@`.
-pub(crate) fn unescape(spelling: &str, name: &mut String) {
-    name.clear();
-    if spelling.bytes().any(|byte| matches!(byte, b'\\' | b'@')) {
-        name.extend(
-            spelling.chars().filter(|&c| c != '\\').map(|c| if c == '@' { '/' } else { c }),
-        );
-    } else {
-        name.push_str(spelling);
+/// `spelling` without its escapes, and with `/` for `@`.
+pub(crate) fn unescape(spelling: &str) -> Cow<'_, str> {
+    if !spelling.bytes().any(|byte| matches!(byte, b'\\' | b'@')) {
+        return spelling.into();
     }
+    spelling.chars().filter(|&c| c != '\\').map(|c| if c == '@' { '/' } else { c }).collect()
 }

@@ -28,17 +28,12 @@ struct Entry {
 pub(crate) struct Names {
     symbols: FxHashMap<Arc<str>, Symbol>,
     entries: Vec<Entry>,
-    unescaped: String,
 }
 
 impl Names {
     /// The symbol of a name as a formula spells it.
     pub(crate) fn resolve(&mut self, env: &mut dyn Environment, spelling: &str) -> Symbol {
-        let mut name = std::mem::take(&mut self.unescaped);
-        unescape(spelling, &mut name);
-        let symbol = self.intern(env, &name);
-        self.unescaped = name;
-        symbol
+        self.intern(env, &unescape(spelling))
     }
 
     /// The symbol of `name`. The environment is asked about each name once.
