@@ -65,7 +65,7 @@ fn read_table(table: PmuTable<'_>) -> Result<(), CatalogError> {
         black_box((event.retire_latency(), event.brief()?, event.long()?));
         black_box((table.event(event.name())?, table.general_counters()));
     }
-    for metric in table.metrics().chain(table.metrics_in_group("Flops")) {
+    for metric in table.metrics().chain(table.metrics_called("Flops")?.into_iter().map(Ok)) {
         let metric = metric?;
         black_box((metric.constraint(), metric.aggregation(), metric.brief()?, metric.long()?));
         black_box(table.metric(metric.name())?);

@@ -9,7 +9,7 @@ use crate::cpuid::CpuId;
 use crate::layout::{
     EXTENSION_MAGIC, Extension, GroupRecord, Header, MapfileVersion, NO_MODEL, Row, Span,
 };
-use crate::reader::{Reader, Record};
+use crate::reader::Reader;
 use crate::{Bundle, Model, PmuTable, Result};
 
 /// How the source of a catalog starts if it was made from perf's listing. The release follows.
@@ -119,7 +119,7 @@ impl<'a> Catalog<'a> {
 
     /// Every CPU model, sorted by architecture and name.
     pub fn models(self) -> impl Iterator<Item = Result<Model<'a>>> {
-        self.section(|header| header.models, Model::load)
+        self.reader.each(self.reader.header().map(|header| header.models), Model::load)
     }
 
     /// The metrics that Linux defines for every CPU. Only an imported catalog has them.
@@ -128,13 +128,16 @@ impl<'a> Catalog<'a> {
     ///
     /// If a part of the catalog file that it reads is damaged.
     pub fn common(self) -> Result<Option<Model<'a>>> {
-        self.section(|header| header.common, Model::load).next().transpose()
+        self.reader
+            .each(self.reader.header().map(|header| header.common), Model::load)
+            .next()
+            .transpose()
     }
 
     /// The tables that belong to a device, whatever the CPU. Their entries apply to a PMU whose
     /// `identifier` passes [`compat_matches`](crate::compat_matches). Several may name one PMU.
     pub fn sys_tables(self) -> impl Iterator<Item = Result<PmuTable<'a>>> {
-        self.section(|header| header.sys_tables, PmuTable::load)
+        self.reader.each(self.reader.header().map(|header| header.sys_tables), PmuTable::load)
     }
 
     /// The description of the metric group `name`, in any case.
@@ -152,7 +155,7 @@ impl<'a> Catalog<'a> {
 
     /// The bundles, sorted by name. An imported catalog has none: ask [`Catalog::builtin`].
     pub fn bundles(self) -> impl Iterator<Item = Result<Bundle<'a>>> {
-        self.section(|header| header.bundles, Bundle::load)
+        self.reader.each(self.reader.header().map(|header| header.bundles), Bundle::load)
     }
 
     /// Whether it was made from the listing of an installed perf, and so describes only one CPU.
@@ -181,13 +184,5 @@ impl<'a> Catalog<'a> {
         let versions: &[MapfileVersion] = self.reader.list(extension.versions)?;
         let numbers = versions.get(position).map(|version| version.map(u16::from));
         Ok(numbers.filter(|&numbers| numbers != [0; 3]))
-    }
-
-    fn section<T: Record, U>(
-        self,
-        span: fn(&Header) -> Span,
-        load: fn(Reader<'a>, &'a T) -> Result<U>,
-    ) -> impl Iterator<Item = Result<U>> {
-        self.reader.each(self.reader.header().map(span), load)
     }
 }

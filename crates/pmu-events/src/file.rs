@@ -25,20 +25,7 @@ pub(crate) struct CatalogFile {
 }
 
 impl CatalogFile {
-    pub(crate) fn open(path: &Path) -> Result<Self> {
-        Self::new(path, map(path))
-    }
-
-    /// A copy of `bytes`, which `path` stands for in errors.
-    pub(crate) fn copy(path: &Path, bytes: &[u8]) -> Result<Self> {
-        let map = MmapMut::map_anon(bytes.len()).and_then(|mut map| {
-            map.copy_from_slice(bytes);
-            map.make_read_only()
-        });
-        Self::new(path, map)
-    }
-
-    fn new(path: &Path, map: io::Result<Mmap>) -> Result<Self> {
+    pub(crate) fn new(path: &Path, map: io::Result<Mmap>) -> Result<Self> {
         let error = |kind| CatalogError::new(Some(path), kind);
         let map = map.map_err(|cause| error(ErrorKind::Io(cause)))?;
         let body_len = body_len(&map).map_err(error)?;
@@ -81,7 +68,7 @@ impl CatalogFile {
 }
 
 #[expect(unsafe_code, reason = "mapping a file")]
-fn map(path: &Path) -> io::Result<Mmap> {
+pub(crate) fn map(path: &Path) -> io::Result<Mmap> {
     // Asked before opening, because opening a FIFO would wait for a writer.
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("not a regular file"));
@@ -90,6 +77,12 @@ fn map(path: &Path) -> io::Result<Mmap> {
     // SAFETY: the file must not change while it is mapped. Catalogs are replaced by renaming, which
     // leaves the mapped file as it is, and `Catalogs::with_file` states this contract.
     unsafe { Mmap::map(&file) }
+}
+
+pub(crate) fn map_copy(bytes: &[u8]) -> io::Result<Mmap> {
+    let mut map = MmapMut::map_anon(bytes.len())?;
+    map.copy_from_slice(bytes);
+    map.make_read_only()
 }
 
 /// The length of the body, if the header is ours and agrees with the length of the file.

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::age::Age;
-use crate::file::CatalogFile;
+use crate::file::{CatalogFile, map, map_copy};
 use crate::reader::Reader;
 use crate::{Catalog, Model, PmuTable, Result};
 
@@ -38,7 +38,8 @@ impl Catalogs {
     /// If the file cannot be mapped, is no catalog, has a later format, or has a damaged header or
     /// the wrong length.
     pub fn with_file(path: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { file: Some(CatalogFile::open(path.as_ref())?), age: OnceLock::new() })
+        let path = path.as_ref();
+        Ok(Self { file: Some(CatalogFile::new(path, map(path))?), age: OnceLock::new() })
     }
 
     /// As [`with_file`](Self::with_file), for a catalog that is not yet stored at `path`.
@@ -48,7 +49,8 @@ impl Catalogs {
     /// If the bytes are no catalog, have a later format, or have a damaged header or the wrong
     /// length.
     pub fn with_bytes(path: impl AsRef<Path>, bytes: &[u8]) -> Result<Self> {
-        Ok(Self { file: Some(CatalogFile::copy(path.as_ref(), bytes)?), age: OnceLock::new() })
+        let file = CatalogFile::new(path.as_ref(), map_copy(bytes))?;
+        Ok(Self { file: Some(file), age: OnceLock::new() })
     }
 
     /// The imported catalog, if there is one.

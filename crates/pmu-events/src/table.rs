@@ -142,7 +142,7 @@ impl<'a> PmuTable<'a> {
     /// # Errors
     ///
     /// If a part of the catalog file that it reads is damaged.
-    pub fn is_metric_superseded(self, name: &str) -> Result<bool> {
+    fn is_metric_superseded(self, name: &str) -> Result<bool> {
         let Some(newer) = self.newer else { return Ok(false) };
         for bundle in Reader::Builtin
             .each(Reader::Builtin.header().map(|header| header.bundles), Bundle::load)
@@ -222,19 +222,24 @@ impl<'a> PmuTable<'a> {
         self.reader.each(Ok(self.record.metrics), Metric::load)
     }
 
-    /// The metrics of `group`, in any case. The formulas of other metrics are not read. There are
-    /// none if the table is [superseded](Self::is_metric_superseded) for that name.
-    pub fn metrics_in_group(self, group: &str) -> impl Iterator<Item = Result<Metric<'a>>> {
-        let metrics =
-            |is_superseded| if is_superseded { Span::default() } else { self.record.metrics };
-        let metrics = self.is_metric_superseded(group).map(metrics);
-        let load_member = move |reader: Reader<'a>, record: &'a MetricRecord| {
-            split_list(reader.text(record.groups)?)
-                .any(|name| name.eq_ignore_ascii_case(group))
-                .then(|| Metric::load(reader, record))
-                .transpose()
-        };
-        self.reader.each(metrics, load_member).filter_map(Result::transpose)
+    /// The metrics of the group `name` and then the metric of that name, in any case. The formulas of
+    /// other metrics are not read. An outdated table has none if a built-in bundle answers to the name.
+    ///
+    /// # Errors
+    ///
+    /// If a part of the catalog file that it reads is damaged.
+    pub fn metrics_called(self, name: &str) -> Result<Vec<Metric<'a>>> {
+        let mut found = Vec::new();
+        if !self.is_metric_superseded(name)? {
+            for record in self.reader.list::<MetricRecord>(self.record.metrics)? {
+                let mut groups = split_list(self.reader.text(record.groups)?);
+                if groups.any(|group| group.eq_ignore_ascii_case(name)) {
+                    found.push(Metric::load(self.reader, record)?);
+                }
+            }
+            found.extend(self.metric(name)?);
+        }
+        Ok(found)
     }
 }
 

@@ -121,15 +121,6 @@ impl<'a> Planner<'a> {
         Ok(plan)
     }
 
-    /// The names of the bundles that have something to count on this machine, sorted.
-    ///
-    /// # Errors
-    ///
-    /// If the PMUs cannot be listed, or a catalog is damaged.
-    pub fn available_bundles(&self) -> Result<Vec<String>, Error> {
-        metrics::available_bundles(self.resolver(&self.plain))
-    }
-
     /// Asks `probe` about each core PMU.
     ///
     /// # Errors

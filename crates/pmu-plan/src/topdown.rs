@@ -2,6 +2,7 @@
 
 use pmu_format::Modifiers;
 
+use crate::metrics::available_bundles;
 use crate::metrics::topdown::{BUILT_IN_LEVEL_3, level_of};
 use crate::{Error, Plan, Planner, Request, TreeRequest};
 
@@ -51,7 +52,7 @@ impl Planner<'_> {
         }
         Err(match level {
             Some(level @ 2..) => Error::NoTopdownLevel(level),
-            _ => Error::NoTopdown { bundles: self.available_bundles()? },
+            _ => Error::NoTopdown { bundles: available_bundles(self.resolver(&self.plain))? },
         })
     }
 

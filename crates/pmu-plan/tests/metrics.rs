@@ -71,7 +71,10 @@ fn every_bundle_keeps_each_metric_in_one_group_that_fits() {
     for name in ["alderlake", "neoverse-n2", "sapphirerapids", "skylakex", "zen4"] {
         let machine = Fixture::with(name, &[]);
         let mut request = Request::default();
-        request.bundles = machine.planner().available_bundles().unwrap();
+        let planner = machine.planner();
+        let listing =
+            planner.inventory().list(&pmu_plan::Query::of([pmu_plan::Category::Bundle])).unwrap();
+        request.bundles = listing.names().into_iter().map(str::to_owned).collect();
         assert!(
             ["topdown", "cache", "os"]
                 .iter()

@@ -134,19 +134,14 @@ impl Dir {
         Ok(())
     }
 
-    pub(crate) fn names(&self, name: &str) -> Result<Vec<String>> {
+    /// The entries of a folder whose type `keep` accepts.
+    pub(crate) fn names_of(&self, name: &str, keep: fn(FileType) -> bool) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        self.visit(name, |entry, _| names.push(entry.to_owned()))?;
+        self.visit(name, |entry, kind| names.extend(keep(kind).then(|| entry.to_owned())))?;
         Ok(names)
     }
 
-    pub(crate) fn folders(&self, name: &str) -> Result<Vec<String>> {
-        let mut names = Vec::new();
-        self.visit(name, |entry, kind| {
-            if kind == FileType::Directory {
-                names.push(entry.to_owned());
-            }
-        })?;
-        Ok(names)
+    pub(crate) fn names(&self, name: &str) -> Result<Vec<String>> {
+        self.names_of(name, |_| true)
     }
 }

@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 
 use std::sync::{Arc, OnceLock};
 
-use pmu_format::{Format, Term, parse_terms};
+use pmu_format::{Format, parse_terms};
 
 use crate::CpuSet;
 use crate::dir::Dir;
@@ -35,7 +35,7 @@ pub enum PmuKind {
 pub struct SysfsEvent {
     /// The name, as the driver spells it.
     pub name: String,
-    /// The encoding, such as `event=0x3c,umask=0x1`.
+    /// The encoding, such as `event=0x3c,umask=0x1`. [`parse_terms`] accepts it.
     pub encoding: String,
     /// What a count is multiplied by to be in `unit`.
     pub scale: f64,
@@ -45,14 +45,6 @@ pub struct SysfsEvent {
     pub per_pkg: bool,
     /// Whether the value is a level, such as a temperature, rather than a count.
     pub snapshot: bool,
-}
-
-impl SysfsEvent {
-    /// The terms of the encoding.
-    pub fn terms(&self) -> Vec<Term<'_>> {
-        // The encoding was checked when it was read.
-        parse_terms(&self.encoding).unwrap_or_default()
-    }
 }
 
 /// The files of a folder, sorted by name, each read when first used.
@@ -108,13 +100,9 @@ impl Pmu {
         cached(&self.cache.type_id, read).copied()
     }
 
-    fn has_core_name(&self) -> bool {
-        matches!(self.name.as_str(), "cpu" | "cpum_cf")
-    }
-
     /// Whether the kind is [`PmuKind::Core`], found without opening a file.
     pub(crate) fn is_core(&self) -> bool {
-        self.has_core_name()
+        matches!(self.name.as_str(), "cpu" | "cpum_cf")
             || !self.name.starts_with("uncore_") && self.devices.has(&self.path("cpus"))
     }
 

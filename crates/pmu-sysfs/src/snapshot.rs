@@ -57,18 +57,16 @@ impl Snapshot {
         paths
             .extend(machine.nodes()?.iter().map(|(node, _)| format!("{NODES}/node{node}/cpulist")));
         for cpu in machine.online_cpus()?.iter() {
-            let caches = sys.folders(&format!("{CPUS}/cpu{cpu}/cache"))?;
+            let caches = sys.names_of(&format!("{CPUS}/cpu{cpu}/cache"), FileType::is_dir)?;
             folders.extend(caches.iter().map(|index| format!("{CPUS}/cpu{cpu}/cache/{index}")));
             folders.push(format!("{CPUS}/cpu{cpu}/topology"));
             paths.push(format!("{CPUS}/cpu{cpu}/regs/identification/midr_el1"));
         }
         for folder in folders {
-            sys.visit(&folder, |name, kind| {
-                // `ppin` is the processor's serial number.
-                if kind == FileType::RegularFile && !matches!(name, "ppin" | "uevent") {
-                    paths.push(format!("{folder}/{name}"));
-                }
-            })?;
+            let mut files = sys.names_of(&folder, FileType::is_file)?;
+            // `ppin` is the processor's serial number.
+            files.retain(|name| name != "ppin" && name != "uevent");
+            paths.extend(files.iter().map(|name| format!("{folder}/{name}")));
         }
         let read = |path: String| {
             let content: String = sys.optional(&path).ok()??;

@@ -5,6 +5,8 @@
 
 use std::path::PathBuf;
 
+use rustix::fs::FileType;
+
 use crate::dir::Dir;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -33,7 +35,7 @@ impl Tracefs {
     ///
     /// If the folder cannot be listed.
     pub fn names(&self, system: Option<&str>) -> Result<Vec<String>> {
-        self.0.folders(system.unwrap_or("."))
+        self.0.names_of(system.unwrap_or("."), FileType::is_dir)
     }
 
     /// The value for `perf_event_attr.config`, or `None` if there is no tracepoint called `name`, which is

@@ -12,7 +12,7 @@ use zerocopy::little_endian::{U16, U32};
 use self::pool::{Pool, TooLarge};
 
 pub(crate) use self::spec::*;
-use crate::entry::Cause;
+
 use crate::layout::*;
 
 impl CatalogSpec<'_> {
@@ -24,11 +24,7 @@ impl CatalogSpec<'_> {
     /// # Errors
     ///
     /// If the catalog or a table's term names are too large for the format.
-    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>, Cause> {
-        self.lay_out().map_err(|part| format!("{part} is too large for the catalog format"))
-    }
-
-    fn lay_out(&self) -> Result<Vec<u8>, TooLarge> {
+    pub(crate) fn to_bytes(&self) -> Result<Vec<u8>, TooLarge> {
         let mut body = Pool::new();
         let pool = &mut body;
         let tables = || {

@@ -11,12 +11,12 @@ use crate::layout::{BLOCK, Extension, Header, Span};
 /// A part of a catalog that the format has no room for.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TooLarge {
-    #[error("the catalog")]
+    #[error("the catalog is too large for the catalog format")]
     Catalog,
 
-    #[error("a term's name")]
+    #[error("a term's name is too large for the catalog format")]
     TermName,
-    #[error("a table's set of term names")]
+    #[error("a table's set of term names is too large for the catalog format")]
     TermNames,
 }
 

@@ -11,7 +11,7 @@ fn the_sample_reads_back() {
     assert_eq!(dump(catalog).unwrap(), SAMPLE_DUMP);
 
     let core = catalog.model_named("x86/ACME").unwrap().unwrap().table(DEFAULT_CORE).unwrap();
-    let members = |group| core.unwrap().metrics_in_group(group).count();
+    let members = |group| core.unwrap().metrics_called(group).unwrap().len();
     assert_eq!((members("hpc"), members("Flop")), (1, 0));
 }
 

@@ -4,8 +4,8 @@
 //! An event that cannot be encoded on this kernel is left out.
 
 use pmu_events::{DEFAULT_CORE, PmuTable};
-use pmu_format::Value;
-use pmu_sysfs::{Pmu, SysfsEvent, family};
+use pmu_format::{Value, parse_terms};
+use pmu_sysfs::{SysfsEvent, family};
 use rustc_hash::FxHashSet;
 
 use super::query::Filter;
@@ -30,29 +30,20 @@ fn scale_of(scale: f64, unit: &str) -> Option<(f64, std::borrow::Cow<'_, str>)> 
     (scale != 1.0 || !unit.is_empty()).then_some((scale, unit.into()))
 }
 
-/// The entry that describes `event`. Built-in events have no text, so the entry of the same name in
-/// an outdated one of `tables` stands in.
-fn described<'a>(
-    event: pmu_events::Event<'a>,
-    tables: &[PmuTable<'a>],
-) -> Result<pmu_events::Event<'a>, Error> {
-    if event.brief()?.is_none() {
-        for table in tables.iter().filter(|table| table.is_outdated()) {
-            if let Some(older) = table.event(event.name())? {
-                return Ok(older);
-            }
-        }
-    }
-    Ok(event)
-}
-
 fn from_table<'a>(
     event: pmu_events::Event<'a>,
     tables: &[PmuTable<'a>],
     pmu: &'a str,
     filter: &Filter<'_>,
 ) -> Result<OfferedEvent<'a>, Error> {
-    let described = described(event, tables)?;
+    // Built-in events have no text, so the entry of the same name in an outdated table stands in.
+    let mut older = tables.iter().filter(|table| table.is_outdated());
+    let described = match event.brief()? {
+        Some(_) => event,
+        None => {
+            older.find_map(|table| table.event(event.name()).transpose()).unwrap_or(Ok(event))?
+        }
+    };
     Ok(OfferedEvent {
         name: event.name().into(),
         pmu,
@@ -66,7 +57,7 @@ fn from_table<'a>(
 }
 
 fn from_driver<'a>(event: &'a SysfsEvent, pmu: &'a str, on_core: bool) -> OfferedEvent<'a> {
-    let terms = event.terms();
+    let terms = parse_terms(&event.encoding).unwrap_or_default();
     let open = terms.iter().filter(|term| !matches!(term.value, None | Some(Value::Number(_))));
     let parameters: String = open.flat_map(|term| [",", term.name, "=?"]).collect();
     let qualified = format!("{pmu}/{}{parameters}/", event.name);
@@ -121,24 +112,14 @@ impl<'a> Search<'_, 'a> {
                 }
                 seen_tables.extend(is_same_for_all.then_some((listed, table.pmu(), position)));
             }
-            self.add_driver_events(pmu, sysfs, &mut seen)?;
-        }
-        Ok(())
-    }
-
-    fn add_driver_events(
-        &mut self,
-        pmu: &KnownPmu<'a>,
-        sysfs: &'a Pmu,
-        seen: &mut FxHashSet<(&'a str, &'a str)>,
-    ) -> Result<(), Error> {
-        let shown_as = if self.filter.query.each_instance { pmu.name() } else { listed_name(pmu) };
-        for name in self.listing.readable(sysfs.event_names()).into_iter().flatten() {
-            if seen.insert((shown_as, name))
-                && let Some(definition) = self.listing.usable(self.registry.lookup(pmu, name))?
-                && definition.table.is_none()
-            {
-                self.add_named(pmu, shown_as, (name, definition))?;
+            let shown_as = if self.filter.query.each_instance { pmu.name() } else { listed };
+            for name in self.listing.readable(sysfs.event_names()).into_iter().flatten() {
+                if seen.insert((shown_as, name))
+                    && let Some(definition) = self.listing.usable(registry.lookup(pmu, name))?
+                    && definition.table.is_none()
+                {
+                    self.add_named(pmu, shown_as, (name, definition))?;
+                }
             }
         }
         Ok(())

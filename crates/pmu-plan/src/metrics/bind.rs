@@ -134,12 +134,9 @@ impl<'s, 'a> Binder<'s, 'a> {
                     let bundle =
                         metric.role.bundle().filter(|_| whole_machine.request.metrics.is_empty());
                     let is_for_tree = matches!(metric.role, Role::Tree(_));
-                    if seen.insert((
-                        metric.name.clone(),
-                        bundle,
-                        is_for_tree,
-                        metric.formula.inputs.clone(),
-                    )) {
+                    let key =
+                        (metric.name.clone(), bundle, is_for_tree, metric.formula.inputs.clone());
+                    if seen.insert(key) {
                         let node =
                             set.nodes.iter().find(|node| node.name == selected.def.name).cloned();
                         all.extend(self.by_instance(BoundMetric { node, ..metric }));
@@ -190,14 +187,12 @@ impl<'s, 'a> Binder<'s, 'a> {
             }
             compiled => compiled,
         };
-        let formula =
-            self.bind_program(program.map_err(|cause| failed(def.formula, cause))?, modifiers)?;
-        let compiled = def.threshold.map(|text| (text, compiler.compile(env, text, index)));
-        let threshold = match compiled {
+        let program = program.map_err(|cause| failed(def.formula, cause))?;
+        let formula = self.bind_program(program, modifiers)?;
+        let threshold = match def.threshold.map(|text| (text, compiler.compile(env, text, index))) {
             None | Some((_, Err(CompileError::UnavailableLiteral(_)))) => None,
-            Some((threshold, compiled)) => Some(
-                self.bind_program(compiled.map_err(|cause| failed(threshold, cause))?, modifiers)?,
-            ),
+            Some((text, Err(cause))) => return Err(failed(text, cause)),
+            Some((_, Ok(program))) => Some(self.bind_program(program, modifiers)?),
         };
         let mut name = def.name.to_owned();
         if formula.program.uses_runtime_value() {

@@ -39,19 +39,12 @@ fn in_group(metric: &Metric<'_>, group: &str) -> bool {
 
 /// The metrics of `table` that `name` selects.
 fn select<'a>(table: PmuTable<'a>, name: &str) -> Result<Vec<Metric<'a>>, Error> {
-    let mut found: Vec<_> = match name.to_ascii_lowercase().as_str() {
-        "all" => table.metrics().collect::<Result<_, _>>()?,
-        "no_group" => {
-            let lone = |metric: &Result<Metric<'_>, _>| {
-                metric.as_ref().map_or(true, |own| own.groups().next().is_none())
-            };
-            table.metrics().filter(lone).collect::<Result<_, _>>()?
-        }
-        _ => table.metrics_in_group(name).collect::<Result<_, _>>()?,
-    };
-    if !table.is_metric_superseded(name)? {
-        found.extend(table.metric(name)?);
+    let only_lone = name.eq_ignore_ascii_case("no_group");
+    if !only_lone && !name.eq_ignore_ascii_case("all") {
+        return Ok(table.metrics_called(name)?);
     }
+    let mut found = table.metrics().collect::<Result<Vec<_>, _>>()?;
+    found.retain(|metric| !only_lone || metric.groups().next().is_none());
     Ok(found)
 }
 

@@ -3,7 +3,7 @@
 //! A named event's own terms are applied first, and the user's then replace the fields that they
 //! name. The PMU's format files say where each term's bits go.
 
-use pmu_format::{Config, ConfigWord, Format, Name, Term, Value, raw_config};
+use pmu_format::{Config, ConfigWord, Format, Name, Term, Value, parse_terms, raw_config};
 use pmu_sysfs::{CpuSet, Pmu};
 
 use super::registry::{Definition, KnownPmu, Registry};
@@ -252,7 +252,8 @@ fn defined_config(
     if let Some(event) = definition.table {
         event.terms().try_for_each(|(name, value)| add(name, value))?;
     } else {
-        for term in definition.sysfs.iter().flat_map(|event| event.terms()) {
+        for term in definition.sysfs.iter().flat_map(|event| parse_terms(&event.encoding)).flatten()
+        {
             match term.value {
                 None => add(term.name, 1)?,
                 Some(Value::Number(value)) => add(term.name, value)?,

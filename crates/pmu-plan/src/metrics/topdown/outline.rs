@@ -80,11 +80,8 @@ impl<'a> Outline<'a> {
                     .any(|group| is_same(bare(group), &parent))
             };
             for child in vendors.iter().filter(|_| is_leaf).filter(is_child) {
-                if !outline
-                    .entries
-                    .iter()
-                    .any(|known| is_same(&known.node.name, bare(child.name())))
-                {
+                let is_it = |known: &Entry<'_>| is_same(&known.node.name, bare(child.name()));
+                if !outline.entries.iter().any(is_it) {
                     outline.add(child, Some(&parent), Some(child), false)?;
                 }
             }
