@@ -194,8 +194,8 @@ fn with_advice(error: Error) -> anyhow::Error {
 }
 
 impl Flags {
-    /// Runs every round, and returns the signal that cut them short, if one did.
-    fn measure(&self, contest: &mut Contest<'_>, baseline: Option<&Record>) -> Result<Option<i32>> {
+    /// Runs every round.
+    fn measure(&self, contest: &mut Contest<'_>, baseline: Option<&Record>) -> Result<()> {
         let signals = Signals::catch()?.adopt_orphans();
         pmu_counters::raise_descriptor_limit();
         let bar = match self.runs.show_output {
@@ -205,10 +205,7 @@ impl Flags {
         bar.set_style(ProgressStyle::with_template("{wide_bar} {percent:>3}%, {eta} left")?);
         bar.tick();
         while !contest.is_done() {
-            match contest.round(&signals) {
-                Err(Error::Interrupted(signal)) => return Ok(Some(signal)),
-                round => round.map_err(with_advice)?,
-            }
+            contest.round(&signals).map_err(with_advice)?;
             if contest.rounds() == 1 {
                 Comparison::new(contest.record(), baseline)?.check_limits(&self.gate.limit)?;
             }
@@ -224,12 +221,9 @@ impl Flags {
             contest.spent() - planned,
         ) {
             bar.set_position(contest.rounds().into());
-            match contest.round(&signals) {
-                Err(Error::Interrupted(signal)) => return Ok(Some(signal)),
-                round => round.map_err(with_advice)?,
-            }
+            contest.round(&signals).map_err(with_advice)?;
         }
-        Ok(None)
+        Ok(())
     }
 }
 
@@ -255,10 +249,11 @@ impl Subcommand for Flags {
             )?;
         }
 
-        let interrupted = self.measure(&mut contest, baseline.as_ref())?;
+        let measured = self.measure(&mut contest, baseline.as_ref());
         let mut results = Comparison::new(contest.record(), baseline.as_ref())?;
         let color = AutoStream::choice(&io::stdout()) != ColorChoice::Never;
-        if let Some(signal) = interrupted {
+        if let Err(error) = measured {
+            let Some(&Error::Interrupted(signal)) = error.downcast_ref() else { return Err(error) };
             if contest.rounds() > 0 {
                 io::stdout().write_all(results.to_text(color).as_bytes())?;
             }

@@ -6,8 +6,9 @@ use anyhow::{Result, anyhow};
 use pmu_counters::Environment;
 use pmu_plan::{Plan, Planner, Request, Source};
 use pmu_report::EncodedEvent;
+use pmu_report::format::printable_lines;
 
-use crate::subcommand::Subcommand;
+use crate::subcommand::{FAILED, Subcommand};
 
 /// Show what events become on this machine, without opening them
 #[derive(clap::Args)]
@@ -28,49 +29,52 @@ fn plan(planner: &Planner<'_>, spec: &str) -> Result<Plan> {
     unavailable.map_or(Ok(plan), |why| Err(anyhow!("{spec}: {why}")))
 }
 
+impl Flags {
+    /// Prints what `spec` becomes, or why it cannot be encoded, and says whether it could.
+    fn encode(&self, planner: &Planner<'_>, spec: &str, out: &mut impl Write) -> io::Result<bool> {
+        let planned = plan(planner, spec);
+        match &planned {
+            Ok(plan) => {
+                for row in plan.rows() {
+                    for event in row.events.iter().map(|&id| &plan[id]) {
+                        match self.json {
+                            true => writeln!(out, "{}", EncodedEvent { spec, event }.to_json())?,
+                            false => writeln!(out, "{}", EncodedEvent { spec: &row.name, event })?,
+                        }
+                    }
+                }
+            }
+            Err(error) if self.json => {
+                writeln!(out, "{}", EncodedEvent::refusal_json(spec, error))?
+            }
+            Err(error) => {
+                out.flush()?;
+                writeln!(io::stderr(), "pmu-cli: {}", printable_lines(&error.to_string()))?;
+            }
+        }
+        Ok(planned.is_ok())
+    }
+}
+
 impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
         let environment = Environment::new()?;
-        let (planner, mut out, mut status) =
-            (environment.planner(), BufWriter::new(io::stdout().lock()), 0);
-        let mut encode = |spec: &str| match plan(&planner, spec) {
-            Ok(plan) => plan
-                .rows()
-                .iter()
-                .flat_map(|row| row.events.iter().map(move |&id| (row, id)))
-                .try_for_each(|(row, id)| match self.json {
-                    true => writeln!(out, "{}", EncodedEvent { spec, event: &plan[id] }.to_json()),
-                    false => {
-                        writeln!(out, "{}", EncodedEvent { spec: &row.name, event: &plan[id] })
-                    }
-                }),
-            Err(error) => {
-                status = crate::subcommand::FAILED;
-                match self.json {
-                    true => writeln!(out, "{}", EncodedEvent::refusal_json(spec, &error)),
-                    false => out.flush().and_then(|()| {
-                        writeln!(
-                            io::stderr(),
-                            "pmu-cli: {}",
-                            pmu_report::format::printable_lines(&error.to_string())
-                        )
-                    }),
-                }
-            }
-        };
+        let planner = environment.planner();
+        let mut out = BufWriter::new(io::stdout().lock());
+        let mut all_encoded = true;
         for spec in &self.specs {
             if spec != "-" {
-                encode(spec)?;
+                all_encoded &= self.encode(&planner, spec, &mut out)?;
                 continue;
             }
             for line in io::stdin().lock().split(b'\n') {
                 match String::from_utf8_lossy(&line?).trim_start_matches('\u{feff}').trim() {
                     "" => {}
-                    spec => encode(spec)?,
+                    spec => all_encoded &= self.encode(&planner, spec, &mut out)?,
                 }
             }
         }
         out.flush()?;
-        Ok(status)
+        Ok(if all_encoded { 0 } else { FAILED })
     }
 }

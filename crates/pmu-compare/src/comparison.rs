@@ -102,6 +102,17 @@ pub(crate) struct Check {
     pub(crate) cleared: bool,
 }
 
+impl Check {
+    /// The one of three that fits: if it is exceeded, if it is unclear, and if it is cleared.
+    pub(crate) fn pick<T>(&self, exceeded: T, unclear: T, cleared: T) -> T {
+        match (self.exceeded, self.cleared) {
+            (true, _) => exceeded,
+            (false, false) => unclear,
+            (false, true) => cleared,
+        }
+    }
+}
+
 /// The results of a comparison. All of its intervals hold together with 95% confidence.
 ///
 /// [`to_json`](Self::to_json) has every summary, change and verdict for a program to read.

@@ -80,7 +80,7 @@ impl Default for Rules {
 struct Benchmark {
     command: Command,
     preparation: Option<(String, Command)>,
-    totals: Option<Totals>,
+    totals: Totals,
 }
 
 /// A comparison that is being measured. Call [`round`](Self::round) until it [`is_done`](Self::is_done).
@@ -275,8 +275,7 @@ impl Hooks for Sampler<'_, '_> {
             measures
         });
         let totals = &mut benchmarks[self.index].totals;
-        totals.iter_mut().for_each(|totals| totals.add(readings));
-        let totals = totals.get_or_insert_with(|| Totals::new(readings));
+        totals.add(readings);
         let samples = &mut record.commands[self.index];
         measures.take(readings, exit.usage, totals, &mut samples.series);
         samples.runs += 1;
@@ -313,7 +312,7 @@ fn benchmarks(lines: &[&str], rules: &Rules) -> Result<Vec<Benchmark>, Error> {
         Ok(Benchmark {
             command: command(line, shell)?,
             preparation: preparation.transpose()?,
-            totals: None,
+            totals: Totals::default(),
         })
     };
     lines.iter().enumerate().map(benchmark).collect()

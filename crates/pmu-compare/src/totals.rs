@@ -13,29 +13,20 @@ pub(crate) struct OfTotals {
     pub(crate) standard_error: f64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Totals {
-    counts: Repeats,
+    counts: Option<Repeats>,
     /// For each metric, a jackknife's pseudo-values: how far each run moved it, times the number of
     /// runs. Their mean is the metric of the totals, and their spread gives its error.
     influences: Vec<Option<Spread>>,
 }
 
 impl Totals {
-    pub(crate) fn new(first: &Readings) -> Self {
-        let influences = vec![Some(Spread::default()); first.metrics().len()];
-        let mut totals = Self { counts: Repeats::new(first), influences };
-        totals.update();
-        totals
-    }
-
     pub(crate) fn add(&mut self, run: &Readings) {
-        self.counts.add(run);
-        self.update();
-    }
-
-    fn update(&mut self) {
-        for (influence, metric) in self.influences.iter_mut().zip(self.counts.means().metrics()) {
+        self.counts.iter_mut().for_each(|counts| counts.add(run));
+        let means = self.counts.get_or_insert_with(|| Repeats::new(run)).means();
+        self.influences.resize(run.metrics().len(), Some(Spread::default()));
+        for (influence, metric) in self.influences.iter_mut().zip(means.metrics()) {
             *influence = influence.zip(metric.value.ok()).map(|(mut spread, value)| {
                 spread.add(value + spread.count() as f64 * (value - spread.mean()));
                 spread

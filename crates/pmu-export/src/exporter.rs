@@ -143,7 +143,7 @@ impl<'m> Exporter<'m> {
     /// Starts counting in the cgroups that have appeared, and drops those that have gone.
     pub fn follow_cgroups(&mut self) {
         if let Err(error) = self.update_cgroups() {
-            self.notices.add(Notice::Retrying(error.to_string()));
+            self.report_retry(&error);
         }
     }
 

@@ -72,11 +72,6 @@ impl Notes {
         self.0.retain(|note| note.cause != Cause::Missing(why));
     }
 
-    /// Whether there is nothing to say.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
     fn add(&mut self, cause: Cause, name: Option<&str>) {
         let position = self.0.iter().position(|note| note.cause == cause).unwrap_or_else(|| {
             self.0.push(Note { cause, names: Vec::new(), has_more: false });

@@ -18,7 +18,7 @@ use pmu_jevents::{Compiled, Repository};
 use pmu_sysfs::Machine;
 
 pub(crate) use self::hint::{import_command, likely_import_command, with_import_command};
-use self::source::Download;
+
 use crate::destination::Destination;
 use crate::subcommand::Subcommand;
 
@@ -55,12 +55,11 @@ impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
         match self.action {
             Action::Import { source, download, output } => {
-                return import(source.as_deref(), download.as_deref(), output);
+                import(source.as_deref(), download.as_deref(), output)
             }
-            Action::Info => info(),
-            Action::Remove => remove(),
+            Action::Info => info().map(|()| 0),
+            Action::Remove => remove().map(|()| 0),
         }
-        .map(|()| 0)
     }
 }
 
@@ -85,8 +84,8 @@ fn import(source: Option<&Path>, download: Option<&str>, output: Option<PathBuf>
     let compiled = match (source, download) {
         (Some(source), _) => source::named(source, &ids)?,
         (None, Some(repository)) => match source::download(&Repository::new(repository))? {
-            Download::Done(compiled) => compiled,
-            Download::Interrupted(signal) => return Ok(128 + signal as u8),
+            Ok(compiled) => compiled,
+            Err(signal) => return Ok(128 + signal as u8),
         },
         (None, None) => source::newest(&ids)?,
     };
@@ -94,14 +93,16 @@ fn import(source: Option<&Path>, download: Option<&str>, output: Option<PathBuf>
     let catalog = catalogs.imported().context("nothing was compiled")?;
     let is_in_use = Environment::catalog_location()
         .is_some_and(|place| place.path() == output || is_same_file(place.path(), &output));
-    if is_in_use && let Some(loss) = loss(&output, &catalogs, &compiled, &ids)? {
+    // A catalog that is missing or damaged has nothing to lose.
+    let old = Catalogs::with_file(&output).unwrap_or_default();
+    if is_in_use && let Some(loss) = loss(&old, &catalogs, &compiled, &ids)? {
         bail!(
             "{}: {loss}, so that catalog was kept\n\
              To replace it all the same, first run: pmu-cli catalog remove",
             catalog.info()?.source.escape_debug()
         );
     }
-    let narrowed = narrowed(&output, catalog)?;
+    let replaced = old.imported().and_then(|catalog| catalog.info().ok());
 
     // Only the folder of pmu-cli's own data is made. Another that is missing is more likely a slip.
     if let Some(folder) = output.parent().filter(|_| !is_named) {
@@ -132,9 +133,10 @@ fn import(source: Option<&Path>, download: Option<&str>, output: Option<PathBuf>
     }
     if catalog.is_from_perf()? {
         writeln!(out, "perf describes only this CPU")?;
-    }
-    if let Some(source) = narrowed {
-        writeln!(out, "It replaced the catalog from {source}, which described other CPUs too")?;
+        if let Some(info) = replaced.filter(|info| info.models > 1) {
+            let source = info.source.escape_debug();
+            writeln!(out, "It replaced the catalog from {source}, which described other CPUs too")?;
+        }
     }
     if !is_in_use {
         writeln!(out, "To use it, set PMU_CATALOG to that path")?;
@@ -146,15 +148,13 @@ fn is_same_file(one: &Path, other: &Path) -> bool {
     one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
 
-/// Why replacing the catalog at `path` with `new` would be a step back, if it would.
+/// Why replacing `old` with `new` would be a step back, if it would.
 fn loss(
-    path: &Path,
+    old: &Catalogs,
     new: &Catalogs,
     compiled: &Compiled,
     ids: &[String],
 ) -> Result<Option<String>> {
-    // A catalog that is missing or damaged has nothing to lose.
-    let old = Catalogs::with_file(path).unwrap_or_default();
     let intact = old.imported().filter(|catalog| catalog.verify().is_ok());
     let Some((before, after)) = intact.zip(new.imported()) else { return Ok(None) };
     let in_use = format!("the catalog in use, from {}", before.info()?.source.escape_debug());
@@ -165,7 +165,7 @@ fn loss(
         let is_fuller = before.info()?.models > 1;
         let mut has_this_cpu = false;
         for id in ids {
-            has_this_cpu |= imported_model(&old, id)?.is_some();
+            has_this_cpu |= imported_model(old, id)?.is_some();
         }
         if is_fuller || has_this_cpu {
             return Ok(Some(format!("it describes only this CPU, and is no newer than {in_use}")));
@@ -174,7 +174,7 @@ fn loss(
     // A source that is only for other CPUs was chosen as such. One that fails this CPU was not.
     let bad_row = compiled.skipped.iter().find(|problem| problem.file.ends_with("mapfile.csv"));
     for id in ids {
-        if imported_model(&old, id)?.is_some()
+        if imported_model(old, id)?.is_some()
             && imported_model(new, id)?.is_none()
             && (bad_row.is_some() || after.model_for(id)?.is_some())
         {
@@ -183,16 +183,6 @@ fn loss(
         }
     }
     Ok(None)
-}
-
-/// The source of the catalog at `path`, if `new` is from perf and that catalog is for several CPUs.
-fn narrowed(path: &Path, new: Catalog<'_>) -> Result<Option<String>> {
-    if !new.is_from_perf()? || !path.is_file() {
-        return Ok(None);
-    }
-    let old = Catalogs::with_file(path).unwrap_or_default();
-    let info = old.imported().and_then(|catalog| catalog.info().ok());
-    Ok(info.filter(|info| info.models > 1).map(|info| info.source.escape_debug().to_string()))
 }
 
 /// The imported model that is used for a CPU.

@@ -15,13 +15,6 @@ use super::hint::download_command;
 
 pub(super) const KERNEL_SOURCES: &str = "/usr/src";
 
-/// How a download ended.
-pub(super) enum Download {
-    Done(Compiled),
-    /// By this signal.
-    Interrupted(i32),
-}
-
 /// Where to look for perf and git. A privileged program does not let its caller choose them.
 pub(super) fn search_path() -> OsString {
     std::env::var_os("PATH").filter(|_| !Environment::is_privileged()).unwrap_or_default()
@@ -84,7 +77,8 @@ fn from_perf(perf: &Perf, ids: &[String]) -> Result<Compiled> {
     }
 }
 
-pub(super) fn download(repository: &Repository) -> Result<Download> {
+/// The inner error is the signal that interrupted it.
+pub(super) fn download(repository: &Repository) -> Result<Result<Compiled, i32>> {
     ensure!(
         !Environment::is_privileged(),
         "--download does not run git when this program has more privileges than its caller"
@@ -100,10 +94,10 @@ pub(super) fn download(repository: &Repository) -> Result<Download> {
         interrupt.is_some()
     });
     if let Some(interrupt) = interrupt.or_else(|| signals.take()) {
-        return Ok(Download::Interrupted(interrupt.signal));
+        return Ok(Err(interrupt.signal));
     }
     drop(signals);
-    Ok(Download::Done(pmu_jevents::compile(&tree?, Mode::Lenient, &mut progress_bar()?)?))
+    Ok(Ok(pmu_jevents::compile(&tree?, Mode::Lenient, &mut progress_bar()?)?))
 }
 
 /// Shows progress on a terminal, until it is dropped.

@@ -154,7 +154,8 @@ impl Subcommand for Flags {
         };
         let mut planner = environment.planner().with_bundles(&bundles);
         // What this kernel refuses says nothing of another machine's snapshot.
-        if environment.machine.sysfs_path() == Path::new("/sys") {
+        let is_host = environment.machine.sysfs_path() == Path::new("/sys");
+        if is_host {
             planner = planner.with_probe(&Trial);
         }
         let inventory = match &self.cpu {
@@ -177,17 +178,15 @@ impl Subcommand for Flags {
             self.write(&view, &listing, io::stdout().lock())?;
         }
         if is_text || io::stderr().is_terminal() {
-            let is_this_machine =
-                self.cpu.is_none() && environment.machine.sysfs_path() == Path::new("/sys");
-            let obstacle = is_this_machine
-                .then(|| Trial.obstacle(&environment.machine))
-                .flatten()
-                .map(|why| {
-                    let cure =
-                        why.cure().map(|cure| format!("\n  cure: {cure}")).unwrap_or_default();
-                    format!("none of these can be counted here: {why}{cure}")
-                });
-            for note in self.notes(&listing).iter().chain(&obstacle) {
+            let mut notes = self.notes(&listing);
+            if is_host
+                && self.cpu.is_none()
+                && let Some(why) = Trial.obstacle(&environment.machine)
+            {
+                let cure = why.cure().map(|cure| format!("\n  cure: {cure}")).unwrap_or_default();
+                notes.push(format!("none of these can be counted here: {why}{cure}"));
+            }
+            for note in &notes {
                 writeln!(io::stderr(), "note: {}", pmu_report::format::printable_lines(note))?;
             }
         }

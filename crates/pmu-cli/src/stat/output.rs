@@ -151,10 +151,8 @@ impl<'s> Output<'s> {
         }
     }
 
-    pub(super) fn keep_repeats(&mut self, repeats: Option<&Repeats>) {
-        if let (Some((page, _)), Some(repeats)) = (&mut self.page, repeats) {
-            page.repeats(repeats);
-        }
+    pub(super) fn keep_repeats(&mut self, repeats: &Repeats) {
+        self.page.iter_mut().for_each(|(page, _)| page.repeats(repeats));
     }
 
     /// Says something that is not a result, unless that would spoil CSV or JSON.

@@ -70,7 +70,7 @@ impl<'a, 's> Runs<'a, 's> {
         });
         // The runs that were made are printed even if a later one failed.
         if let Some((&usual, Outcomes { repeats, times, .. })) = usual {
-            self.output.keep_repeats(Some(repeats));
+            self.output.keep_repeats(repeats);
             if self.prints_whole() {
                 result = result.and(self.output.repeats(repeats, times));
             }

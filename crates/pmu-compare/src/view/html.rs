@@ -57,10 +57,9 @@ impl Comparison<'_> {
         ]);
         if !self.checks.is_empty() {
             page.section("Limits", "");
-            page.list(self.checks.iter().map(|check| match (check.exceeded, check.cleared) {
-                (true, _) => ("bad", format!("Failed: {}", self.check_line(check))),
-                (false, false) => ("warn", format!("Unclear: {}", self.check_line(check))),
-                (false, true) => ("", format!("Passed: {}", self.check_line(check))),
+            page.list(self.checks.iter().map(|check| {
+                let outcome = check.pick("Failed", "Unclear", "Passed");
+                (check.pick("bad", "warn", ""), format!("{outcome}: {}", self.check_line(check)))
             }));
         }
         let heading = |index: usize| {

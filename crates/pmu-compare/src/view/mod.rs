@@ -124,11 +124,7 @@ impl Comparison<'_> {
 
     fn check_line(&self, check: &Check) -> String {
         let change = check.percent.map_or("from 0".to_owned(), percent);
-        let outcome = match (check.exceeded, check.cleared) {
-            (true, _) => "beyond",
-            (false, false) => "too noisy to clear",
-            (false, true) => "within",
-        };
+        let outcome = check.pick("beyond", "too noisy to clear", "within");
         let title = self.title(check.entry).to_lowercase();
         format!(
             "{} of {title} changed {change}, {outcome} the limit of {:+}%",

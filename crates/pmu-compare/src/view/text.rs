@@ -44,11 +44,8 @@ impl Comparison<'_> {
             out.push('\n');
         }
         for check in &self.checks {
-            let mark = match (check.exceeded, check.cleared) {
-                (true, _) => paint(WORSE, "FAIL"),
-                (false, false) => paint(UNCLEAR, "UNCLEAR"),
-                (false, true) => paint(BETTER, "ok  "),
-            };
+            let mark =
+                paint(check.pick(WORSE, UNCLEAR, BETTER), check.pick("FAIL", "UNCLEAR", "ok  "));
             out += &format!("{mark} {}\n", printable(&self.check_line(check)));
         }
         out.extend(self.remarks().iter().map(|remark| format!("note: {}\n", printable(remark))));
@@ -59,11 +56,7 @@ impl Comparison<'_> {
     pub fn to_markdown(&self) -> String {
         let mut out = String::new();
         for check in &self.checks {
-            let mark = match (check.exceeded, check.cleared) {
-                (true, _) => "**FAIL**",
-                (false, false) => "**UNCLEAR**",
-                (false, true) => "ok",
-            };
+            let mark = check.pick("**FAIL**", "**UNCLEAR**", "ok");
             out += &format!("- {mark}: {}\n", markdown(&self.check_line(check)));
         }
         out.extend((!self.checks.is_empty()).then_some('\n'));

@@ -104,7 +104,7 @@ pub(super) fn lines(page: &mut Page, history: &History, run: Option<&Readings>) 
     if cards.is_empty() {
         return;
     }
-    let guide = match timeline.intervals_per_bucket() {
+    let guide = match timeline.intervals_per_bucket {
         1 => "Each step is one interval.".to_owned(),
         many => format!(
             "Each step is {many} intervals taken together, and the band runs from their lowest to their highest."
@@ -133,7 +133,7 @@ fn line(timeline: &Timeline, series: &Series, track: &[Bucket], overall: f64) ->
     let runs =
         placed.chunk_by(|a, b| has_value(a) == has_value(b)).filter(|run| has_value(&run[0]));
     let mean = |bucket: &Bucket| y.at(bucket.mean().unwrap_or_default());
-    if timeline.intervals_per_bucket() > 1 {
+    if timeline.intervals_per_bucket > 1 {
         let outline = |run| {
             steps(run, |bucket: &Bucket| y.at(bucket.max))
                 .chain(steps(run, |bucket| y.at(bucket.min)).rev())
@@ -196,7 +196,7 @@ pub(super) fn heat_maps(page: &mut Page, history: &History) {
     if placed == 0 {
         return;
     }
-    let guide = match history.heat.intervals_per_bucket() {
+    let guide = match history.heat.intervals_per_bucket {
         1 => "Each cell is one interval at one place.".to_owned(),
         many => format!("Each cell is the highest of {many} intervals at one place."),
     };
@@ -262,15 +262,11 @@ fn heat_map(
     }
     let grid = [TOP + row / 2.0, row];
     for (shade, runs) in shades.iter().enumerate() {
-        match shade {
-            SHADES => chart.svg.cells("heat gap", 1.0, grid, runs),
-            _ => chart.svg.cells(
-                "heat",
-                0.05 + 0.95 * shade as f64 / (SHADES - 1) as f64,
-                grid,
-                runs,
-            ),
-        }
+        let (classes, opacity) = match shade {
+            SHADES => ("heat gap", 1.0),
+            _ => ("heat", 0.05 + 0.95 * shade as f64 / (SHADES - 1) as f64),
+        };
+        chart.svg.cells(classes, opacity, grid, runs);
     }
     let at_any_place =
         |at: usize| Bucket::of(Some(0.0), 0.0, tracks.iter().any(|track| track[at].is_estimate));

@@ -91,8 +91,7 @@ impl History {
     pub(super) fn track(&self, index: usize) -> Vec<Bucket> {
         let buckets = self.lines.tracks[index].iter().zip(&self.inputs.tracks[index]);
         let step = |(bucket, totals): (&Bucket, &Totals)| {
-            let merged =
-                self.metric(index, totals).filter(|_| self.lines.intervals_per_bucket() > 1);
+            let merged = self.metric(index, totals).filter(|_| self.lines.intervals_per_bucket > 1);
             merged.map_or(*bucket, |value| bucket.with_mean(value))
         };
         buckets.map(step).collect()

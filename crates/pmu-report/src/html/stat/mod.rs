@@ -140,7 +140,7 @@ impl StatPage {
             facts.push(("Tables", format!("the {which} of {} runs", self.runs)));
         }
         facts.extend(
-            self.history.iter().map(|history| ("Intervals", history.lines.intervals().to_string())),
+            self.history.iter().map(|history| ("Intervals", history.lines.intervals.to_string())),
         );
         facts
     }

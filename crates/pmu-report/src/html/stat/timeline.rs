@@ -78,8 +78,8 @@ impl Merge for Bucket {
 pub(super) struct Timeline<B = Bucket> {
     /// An even number.
     capacity: usize,
-    intervals_per_bucket: u64,
-    intervals: u64,
+    pub(super) intervals_per_bucket: u64,
+    pub(super) intervals: u64,
     /// When each bucket ends, in seconds.
     ends: Vec<f64>,
     pub(super) tracks: Vec<Vec<B>>,
@@ -119,14 +119,6 @@ impl<B: Merge> Timeline<B> {
             *track = track.chunks_exact(2).map(merged).collect();
         }
         self.intervals_per_bucket *= 2;
-    }
-
-    pub(super) fn intervals(&self) -> u64 {
-        self.intervals
-    }
-
-    pub(super) fn intervals_per_bucket(&self) -> u64 {
-        self.intervals_per_bucket
     }
 
     pub(super) fn end(&self) -> f64 {
