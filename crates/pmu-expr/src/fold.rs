@@ -11,11 +11,12 @@ use rustc_hash::FxHashMap;
 use crate::ast::{NodeId, Span, Syntax};
 
 use crate::dropped::Cause;
-use crate::graph::{Graph, Value, ValueId};
+use crate::graph::Graph;
 use crate::lexer::unescape;
 use crate::limits::MAX_REFERENCE_DEPTH;
 use crate::names::{Definition, Names, Symbol, with_runtime_value};
 use crate::operator::{Operator, picks_first};
+use crate::value::{Value, ValueId};
 use crate::{CompileError, DropReason, Environment, Expr, InputKind};
 
 /// What a compiler remembers from one call to the next.

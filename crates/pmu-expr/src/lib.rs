@@ -14,6 +14,7 @@ mod names;
 mod operator;
 mod parse;
 mod program;
+mod value;
 
 lalrpop_util::lalrpop_mod!(
     #[allow(clippy::all, unreachable_pub)]

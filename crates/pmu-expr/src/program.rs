@@ -3,7 +3,8 @@
 //! A program is a flat list of steps, each of which reads earlier ones. Metrics are evaluated for
 //! every place in every interval, so that takes one pass and no allocation.
 
-use crate::operator::{Operator, picks_first};
+use crate::operator::picks_first;
+use crate::value::Value;
 use crate::{Dropped, InputKind};
 
 /// One value that [`Program::evaluate`] takes.
@@ -15,16 +16,6 @@ pub struct Input {
     pub event: String,
     /// What is read of it.
     pub kind: InputKind,
-}
-
-/// One computation. Operands are the positions of earlier steps.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Step {
-    Constant(f64),
-    Input(u32),
-    Negate(u32),
-    Binary(Operator, u32, u32),
-    Select { then: u32, condition: u32, otherwise: u32 },
 }
 
 /// Working memory for [`Program::evaluate`]. One serves any number of programs.
@@ -41,7 +32,7 @@ impl Scratch {
 /// A folded formula with its references resolved, ready to be evaluated any number of times.
 #[derive(Clone, Debug)]
 pub struct Program {
-    pub(crate) steps: Vec<Step>,
+    pub(crate) steps: Vec<Value>,
     pub(crate) inputs: Vec<Input>,
     pub(crate) dropped: Vec<Dropped>,
     pub(crate) uses_runtime_value: bool,
@@ -77,14 +68,17 @@ impl Program {
         let values = &mut scratch.0;
         values.clear();
         values.reserve(self.steps.len());
+        let mut inputs = inputs.iter();
         for step in &self.steps {
             let at = |position: u32| values[position as usize];
             let value = match *step {
-                Step::Constant(value) => value,
-                Step::Input(index) => *inputs.get(index as usize)?,
-                Step::Negate(operand) => -at(operand),
-                Step::Binary(operator, a, b) => operator.apply(at(a), at(b))?,
-                Step::Select { then, condition, otherwise } => {
+                Value::Constant(bits) => f64::from_bits(bits),
+                // The inputs are listed in the order of their steps.
+                Value::Input(..) => *inputs.next()?,
+                Value::Unavailable(_) => return None,
+                Value::Negate(operand) => -at(operand),
+                Value::Binary(operator, a, b) => operator.apply(at(a), at(b))?,
+                Value::Select { then, condition, otherwise } => {
                     at(if picks_first(at(condition)) { then } else { otherwise })
                 }
             };
