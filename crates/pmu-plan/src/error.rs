@@ -183,33 +183,6 @@ pub enum EventErrorKind {
     Catalog(#[from] CatalogError),
 }
 
-/// The two ways in which looking something up can fail.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Unreadable {
-    #[error(transparent)]
-    Machine(#[from] pmu_sysfs::Error),
-    #[error(transparent)]
-    Catalog(#[from] CatalogError),
-}
-
-impl From<Unreadable> for Error {
-    fn from(error: Unreadable) -> Self {
-        match error {
-            Unreadable::Machine(error) => error.into(),
-            Unreadable::Catalog(error) => error.into(),
-        }
-    }
-}
-
-impl From<Unreadable> for SpecError {
-    fn from(error: Unreadable) -> Self {
-        match error {
-            Unreadable::Machine(error) => error.into(),
-            Unreadable::Catalog(error) => error.into(),
-        }
-    }
-}
-
 /// An [`EventError`] raised where the event list is not at hand. [`SpecError::within`] adds it.
 #[derive(Debug)]
 pub(crate) struct SpecError {

@@ -150,7 +150,7 @@ impl<'a> Search<'_, 'a> {
         if !self.filter.takes_event(&event) {
             return Ok(());
         }
-        let encoded = registry.encode(pmu, Some((definition, None)), &[]);
+        let encoded = registry.encode(pmu, Some(definition), &[]);
         let needs_value =
             |error: &SpecError| matches!(*error.kind, EventErrorKind::MissingParameter(_));
         if !encoded.as_ref().is_err_and(needs_value) && self.listing.usable(encoded)?.is_none() {

@@ -34,8 +34,7 @@ impl<'a> Search<'_, 'a> {
         for core in registry.cores()?.iter().filter(|core| core.sysfs.is_some()) {
             tables.extend(registry.tables(core)?);
         }
-        let present = registry.device_tables()?.iter().filter(|(_, pmus)| !pmus.is_empty());
-        tables.extend(present.map(|(table, _)| table));
+        tables.extend(registry.present_device_tables()?);
         tables.retain(is_wanted);
         let mut metrics = metrics_of(tables)?;
         let pmus = registry.pmus()?;

@@ -12,7 +12,7 @@ use super::events::terms_of;
 use super::{Category, OfferedEvent, Search};
 use crate::generic::{self, Generic, HARDWARE, Named, SOFTWARE, TOOLS};
 use crate::pattern::tracepoints_matching;
-use crate::resolve::registry::KnownPmu;
+use crate::resolve::registry::{Definition, KnownPmu};
 use crate::{Attr, Error, Source};
 
 /// By the lowest byte of a cache event's config.
@@ -141,11 +141,8 @@ impl<'a> Search<'_, 'a> {
             let Some(definition) = self.listing.usable(registry.lookup(core, &event.name))? else {
                 continue;
             };
-            let encoded = self.listing.usable(registry.encode(
-                core,
-                Some((definition, Some(generic))),
-                &[],
-            ))?;
+            let definition = Definition { generic: Some(generic), ..definition };
+            let encoded = self.listing.usable(registry.encode(core, Some(definition), &[]))?;
             let is_refused = |attr| {
                 !definition.exists() && self.resolver.probe.is_some_and(|probe| probe.lacks(attr))
             };
@@ -165,11 +162,9 @@ impl<'a> Search<'_, 'a> {
         if !self.filter.reaches(Category::Tracepoint) || !self.filter.allows_pmu("tracepoint") {
             return;
         }
-        let all = self
-            .registry
-            .machine
-            .tracefs()
-            .and_then(|tracefs| Ok((tracefs, tracepoints_matching(tracefs, "*", "*")?)));
+        let tracefs = self.registry.machine.tracefs();
+        let all =
+            tracefs.and_then(|tracefs| Ok((tracefs, tracepoints_matching(tracefs, "*", "*")?)));
         let is_asked_for = self.filter.takes_all(Category::Tracepoint)
             || self.filter.query.patterns.iter().any(|pattern| pattern.contains(':'));
         let all = if is_asked_for { self.listing.readable(all) } else { all.ok() };

@@ -80,8 +80,10 @@ impl<'s, 'a> Selection<'s, 'a> {
             for core in self.cores()? {
                 registry.tables(core)?.iter().for_each(|&table| self.add_table(table, Some(core)));
             }
-            let present = registry.device_tables()?.iter().filter(|(_, pmus)| !pmus.is_empty());
-            present.for_each(|&(table, _)| self.add_table(table, None));
+            registry
+                .present_device_tables()?
+                .into_iter()
+                .for_each(|table| self.add_table(table, None));
             self.vendor = Some(first..self.sets.len());
         }
         Ok(self.vendor.clone().unwrap_or_default())

@@ -3,7 +3,7 @@
 //! A named event's own terms are applied first, and the user's then replace the fields that they
 //! name. The PMU's format files say where each term's bits go.
 
-use pmu_format::{Config, ConfigWord, Format, Name, Term, Value, parse_terms, raw_config};
+use pmu_format::{Config, ConfigWord, Format, Term, Value, parse_terms, raw_config};
 use pmu_sysfs::{CpuSet, Pmu};
 
 use super::registry::{Definition, KnownPmu, Registry};
@@ -105,23 +105,11 @@ impl<'a> Registry<'a> {
         Attr::new(kind, u64::from(if is_ambiguous { pmu.type_id } else { 0 }) << 32 | config)
     }
 
-    /// What `pmu` calls `name`, counting the generic names of a core.
-    fn event_named(
-        &self,
-        pmu: &KnownPmu<'a>,
-        name: &str,
-    ) -> Result<Option<(Definition<'a>, Option<Generic>)>, SpecError> {
-        let generic = Generic::named(name)
-            .filter(|generic| pmu.is_core && matches!(generic, Generic::Core(..)));
-        let definition = self.lookup(pmu, name)?;
-        Ok((definition.exists() || generic.is_some()).then_some((definition, generic)))
-    }
-
     /// Encodes the event `named`, or the one among `terms`, or none, and then `terms` over it.
     pub(crate) fn encode(
         &self,
         pmu: &KnownPmu<'a>,
-        mut named: Option<(Definition<'a>, Option<Generic>)>,
+        mut named: Option<Definition<'a>>,
         terms: &[Term<'_>],
     ) -> Result<Event, SpecError> {
         let info = pmu.info()?;
@@ -133,18 +121,23 @@ impl<'a> Registry<'a> {
                 continue;
             }
             let name = match (term.name, term.value) {
-                ("event", Some(Value::Text(text))) => Some(Name { text, span: term.span }),
-                (text, None | Some(Value::Number(1))) => Some(Name { text, span: term.span }),
+                ("event", Some(Value::Text(text))) | (text, None | Some(Value::Number(1))) => {
+                    Some(text)
+                }
                 _ => None,
             };
-            let found = name.map(|name| self.event_named(pmu, name.text)).transpose()?.flatten();
-            match (found, name.and_then(|name| raw_config(name.text))) {
+            let is_core = |generic: &Generic| pmu.is_core && matches!(generic, Generic::Core(..));
+            let generic = name.and_then(Generic::named).filter(is_core);
+            let own = name.map(|name| self.lookup(pmu, name)).transpose()?.unwrap_or_default();
+            let found =
+                (own.exists() || generic.is_some()).then_some(Definition { generic, ..own });
+            match (found, name.and_then(raw_config)) {
                 (Some(_), _) if named.is_some() => return Err(TwoEvents.at(term.span)),
                 (Some(found), _) => named = Some(found),
                 (None, Some(config)) => user.words.push((ConfigWord::Config, config)),
                 (None, None) if pmu.sysfs.is_none() => needs_formats = true,
                 (None, None) => {
-                    let name = name.map_or(term.name, |name| name.text);
+                    let name = name.unwrap_or(term.name);
                     let nearest = self.nearest_terms(pmu, name);
                     let pmu = pmu.name().to_owned();
                     return Err(UnknownTerm { pmu, name: name.to_owned(), nearest }.at(term.span));
@@ -152,7 +145,8 @@ impl<'a> Registry<'a> {
             }
         }
 
-        let (definition, generic) = named.unwrap_or((Definition::default(), user.legacy));
+        let definition = named.unwrap_or_default();
+        let generic = named.map_or(user.legacy, |named| named.generic);
         let mut attr = Attr::new(info.type_id, 0);
         match (pmu.sysfs, generic) {
             (None, _) if needs_formats || definition.exists() && generic.is_none() => {

@@ -21,7 +21,7 @@ use pmu_format::{
 use pmu_sysfs::{ErrorKind, PmuKind};
 
 pub use self::probe::Probe;
-use self::registry::{KnownPmu, Registry, TOOL_TYPE};
+use self::registry::{Definition, KnownPmu, Registry, TOOL_TYPE};
 pub use self::series::with_modifiers;
 use crate::EventErrorKind::*;
 use crate::error::{SpecError, check_size};
@@ -173,9 +173,9 @@ impl<'s, 'a> Resolver<'s, 'a> {
             return self.with_common(vec![event], terms).map(Some);
         }
         let encode = |pmu: &KnownPmu<'a>| {
-            let definition = self.registry.lookup(pmu, name.text)?;
+            let definition = Definition { generic, ..self.registry.lookup(pmu, name.text)? };
             let known = definition.exists() || generic.is_some();
-            known.then(|| self.registry.encode(pmu, Some((definition, generic)), terms)).transpose()
+            known.then(|| self.registry.encode(pmu, Some(definition), terms)).transpose()
         };
         let mut events = Vec::with_capacity(1);
         let mut refusal = self.on_each(self.registry.cores()?, &mut events, encode)?;

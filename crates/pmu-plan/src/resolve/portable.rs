@@ -62,6 +62,6 @@ impl Resolver<'_, '_> {
         }
         let pmu = self.registry.pmu(&event.pmu.name).ok()??;
         let definition = self.registry.lookup(pmu, name).ok().filter(|own| own.sysfs.is_some())?;
-        self.registry.encode(pmu, Some((definition, None)), &[]).ok()?.attr().copied()
+        self.registry.encode(pmu, Some(definition), &[]).ok()?.attr().copied()
     }
 }

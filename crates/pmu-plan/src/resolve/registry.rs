@@ -10,9 +10,10 @@ use pmu_events::{CatalogError, Catalogs, DEFAULT_CORE, Model, PmuTable, compat_m
 use pmu_sysfs::{Machine, Pmu, PmuKind, SysfsEvent};
 use rustc_hash::FxHashMap;
 
-use crate::error::{SpecError, Unreadable};
+use crate::error::SpecError;
+use crate::generic::Generic;
 use crate::pattern::NamePattern;
-use crate::{Attr, Event, EventErrorKind, PmuInfo, Source, UserBundles};
+use crate::{Attr, Error, Event, EventErrorKind, PmuInfo, Source, UserBundles};
 
 pub(super) const TOOL_TYPE: u32 = 0xffff_fffe;
 
@@ -77,6 +78,8 @@ impl<'a> KnownPmu<'a> {
 pub(crate) struct Definition<'a> {
     pub(crate) table: Option<pmu_events::Event<'a>>,
     pub(crate) sysfs: Option<&'a SysfsEvent>,
+    /// The generic event that the name also stands for. A lookup leaves this to its caller.
+    pub(crate) generic: Option<Generic>,
 }
 
 impl Definition<'_> {
@@ -201,10 +204,13 @@ impl<'a> Registry<'a> {
         }
     }
 
-    /// Every table that is not for a core, in order of precedence.
-    pub(crate) fn device_tables(&self) -> Result<&[(PmuTable<'a>, Vec<usize>)], Unreadable> {
+    /// Every table that is not for a core, in order of precedence. `pmus` are all of
+    /// [`pmus`](Self::pmus), which the result refers to by position.
+    fn device_tables(
+        &self,
+        pmus: &[KnownPmu<'a>],
+    ) -> Result<&[(PmuTable<'a>, Vec<usize>)], CatalogError> {
         let bind = || {
-            let pmus = self.pmus()?;
             let mut bound = Vec::new();
             for table in self.catalogs.tables_with_devices(&self.models(None)?)? {
                 if table.pmu() != DEFAULT_CORE && !table.pmu().starts_with("cpu") {
@@ -219,18 +225,29 @@ impl<'a> Registry<'a> {
         cached(&self.device_tables, bind).map(Vec::as_slice)
     }
 
+    /// The tables of the devices that this machine has, in order of precedence.
+    pub(crate) fn present_device_tables(&self) -> Result<Vec<PmuTable<'a>>, Error> {
+        let all = self.device_tables(self.pmus()?)?.iter();
+        Ok(all.filter(|(_, pmus)| !pmus.is_empty()).map(|(table, _)| *table).collect())
+    }
+
     /// The tables of `pmu`, in order of precedence.
     pub(crate) fn tables<'s>(
         &'s self,
         pmu: &'s KnownPmu<'a>,
-    ) -> Result<&'s [PmuTable<'a>], Unreadable> {
+    ) -> Result<&'s [PmuTable<'a>], CatalogError> {
         let bind = || {
             if !pmu.is_core {
                 let position = pmu.sysfs.and_then(|pmu| self.position(pmu));
                 let holds =
                     |pmus: &[usize]| position.iter().any(|at| pmus.binary_search(at).is_ok());
-                let bound = self.device_tables()?.iter().filter(|(_, pmus)| holds(pmus));
-                return Ok(bound.map(|(table, _)| *table).collect());
+                // `pmu` is one of them, so they have been listed.
+                let all = self.device_tables(self.pmus().unwrap_or_default())?;
+                return Ok(all
+                    .iter()
+                    .filter(|(_, pmus)| holds(pmus))
+                    .map(|(table, _)| *table)
+                    .collect());
             }
             let mut tables = Vec::new();
             for model in self.models(Some(pmu))? {
@@ -285,7 +302,7 @@ impl<'a> Registry<'a> {
             return Ok(Vec::new());
         }
         let mut absent = None;
-        for (table, bound) in self.device_tables()? {
+        for (table, bound) in self.device_tables(pmus)? {
             if let Some(event) = table.event(name)?
                 && !table.is_event_superseded(name)?
             {

@@ -25,13 +25,6 @@ struct Item {
     braces: Option<Modifiers>,
 }
 
-/// Members of an item that can be in one group.
-struct Part {
-    events: Vec<EventId>,
-    /// The `slots` row that was added for it.
-    added: Option<RowId>,
-}
-
 /// What is needed to put topdown events behind as few `slots` events as possible. There is one
 /// counter for `slots`, so each further one takes time from the others.
 #[derive(Default)]
@@ -137,14 +130,14 @@ impl Resolver<'_, '_> {
         let counters: Vec<_> = counters.collect();
         let mut parts = match item.braces {
             Some(_) => self.divide(plan, counters),
-            None => counters.into_iter().map(|id| Part { events: vec![id], added: None }).collect(),
+            None => counters.into_iter().map(|id| vec![id]).collect(),
         };
         let braces = item.braces.unwrap_or_default();
         let cohesion = if braces.has(Modifier::Weak) { Cohesion::Weak } else { Cohesion::Strict };
+        let typed_rows = plan.rows.len();
         for part in &mut parts {
-            let is_loose_topdown =
-                item.braces.is_none() && self.topdown(&plan[part.events[0]]).is_some();
-            let mut members = part.events.iter().map(|&id| &plan[id]);
+            let is_loose_topdown = item.braces.is_none() && self.topdown(&plan[part[0]]).is_some();
+            let mut members = part.iter().map(|&id| &plan[id]);
             let has_typed_leader = |event: &Event| {
                 self.topdown(event).is_some()
                     && state.typed_slots.iter().any(|slots| same_setting(slots, event))
@@ -153,35 +146,35 @@ impl Resolver<'_, '_> {
                 && members.clone().any(has_typed_leader)
                 && !members.any(|event| self.is_slots(event))
             {
-                state.waiting.push((part.events.clone(), is_loose_topdown));
+                state.waiting.push((part.clone(), is_loose_topdown));
                 continue;
             }
             let loose_group = state.loose_group.filter(|_| is_loose_topdown);
-            if loose_group.is_some_and(|group| self.join_topdown(plan, group, &part.events)) {
+            if loose_group.is_some_and(|group| self.join_topdown(plan, group, part)) {
                 continue;
             }
             let topdown = self.lead_with_slots(plan, part);
-            if let Some(leader) = plan.events[part.events[0].0].attr_mut() {
+            if let Some(leader) = plan.events[part[0].0].attr_mut() {
                 leader.pinned |= braces.has(Modifier::Pinned);
                 leader.exclusive |= braces.has(Modifier::Exclusive);
             }
             state.loose_group = is_loose_topdown.then_some(plan.groups.len()).or(state.loose_group);
-            plan.push_group(part.events.clone(), topdown, cohesion);
+            plan.push_group(part.clone(), topdown, cohesion);
         }
-        if expanded && item.braces.is_some() || parts.iter().any(|part| part.added.is_some()) {
+        if expanded && item.braces.is_some() || plan.rows.len() > typed_rows {
             // As perf prints them: PMU by PMU, and an added `slots` before the events it leads.
             let part_of =
-                |id| parts.iter().position(|part| part.events.contains(&id)).unwrap_or(usize::MAX);
+                |id| parts.iter().position(|part| part.contains(&id)).unwrap_or(usize::MAX);
             let by_part = expanded || item.braces.is_none();
             plan.sort_rows(first_row, |plan, row| {
-                let is_typed = parts.iter().all(|part| part.added != Some(row));
+                let is_typed = row.0 < typed_rows;
                 (if by_part { part_of(plan[row].events[0]) } else { 0 }, is_typed)
             });
         }
     }
 
     /// Divides the members of braces, since a group has one hardware PMU, one cgroup and one set of CPUs.
-    fn divide(&self, plan: &Plan, counters: Vec<EventId>) -> Vec<Part> {
+    fn divide(&self, plan: &Plan, counters: Vec<EventId>) -> Vec<Vec<EventId>> {
         // Beside a PMU that covers only some CPUs, a software event would miss the rest.
         let can_host = |event: &&Event| event.pmu.kind == PmuKind::Core && !self.is_hybrid(event);
         let host = counters.iter().map(|&id| &plan[id]).find(can_host);
@@ -192,46 +185,44 @@ impl Resolver<'_, '_> {
             (pmu, &event.cgroup, &event.cpus)
         };
         let mut positions = rustc_hash::FxHashMap::default();
-        let mut parts: Vec<Part> = Vec::new();
+        let mut parts: Vec<Vec<EventId>> = Vec::new();
         for id in counters {
             let position = *positions.entry(key(id)).or_insert(parts.len());
             if position == parts.len() {
-                parts.push(Part { events: Vec::new(), added: None });
+                parts.push(Vec::new());
             }
-            parts[position].events.push(id);
+            parts[position].push(id);
         }
         parts
     }
 
     /// Puts `slots` first and its topdown events next, adding `slots` if they lack it. Returns how
     /// many members those are.
-    fn lead_with_slots(&self, plan: &mut Plan, part: &mut Part) -> usize {
+    fn lead_with_slots(&self, plan: &mut Plan, part: &mut Vec<EventId>) -> usize {
         let role = |plan: &Plan, id: EventId| self.topdown(&plan[id]);
         let Some(&metric) =
-            part.events.iter().find(|&&id| matches!(role(plan, id), Some(Topdown::Metric(_))))
+            part.iter().find(|&&id| matches!(role(plan, id), Some(Topdown::Metric(_))))
         else {
-            return usize::from(self.is_slots(&plan[part.events[0]]));
+            return usize::from(self.is_slots(&plan[part[0]]));
         };
-        if part.events.iter().all(|&id| role(plan, id) != Some(Topdown::Slots)) {
+        if part.iter().all(|&id| role(plan, id) != Some(Topdown::Slots)) {
             let row = plan.push_row(self.slots_for(&plan[metric]), Visibility::Always);
-            part.events.push(plan[row].events[0]);
-            part.added = Some(row);
+            part.push(plan[row].events[0]);
         }
-        part.events.sort_by_key(|&id| Topdown::rank(role(plan, id)));
-        part.events.iter().filter(|&&id| role(plan, id).is_some()).count()
+        part.sort_by_key(|&id| Topdown::rank(role(plan, id)));
+        part.iter().filter(|&&id| role(plan, id).is_some()).count()
     }
 
     /// Puts topdown events with a `slots` that was named elsewhere, or else with one of their own.
     /// Braces are not enlarged by more than that one event.
-    fn join_typed_slots(&self, plan: &mut Plan, events: Vec<EventId>, is_loose: bool) {
+    fn join_typed_slots(&self, plan: &mut Plan, mut events: Vec<EventId>, is_loose: bool) {
         let joined = (0..plan.groups.len()).any(|group| {
             (is_loose || plan.groups[group].events.len() == plan.groups[group].topdown)
                 && self.join_topdown(plan, group, &events)
         });
         if !joined {
-            let mut part = Part { events, added: None };
-            let topdown = self.lead_with_slots(plan, &mut part);
-            plan.push_group(part.events, topdown, Cohesion::Strict);
+            let topdown = self.lead_with_slots(plan, &mut events);
+            plan.push_group(events, topdown, Cohesion::Strict);
         }
     }
 
@@ -248,19 +239,19 @@ impl Resolver<'_, '_> {
         if !new.iter().all(|&id| fits(&plan[id])) {
             return false;
         }
-        let mut part = Part { events: [&plan.groups[group].events, new].concat(), added: None };
-        let old_leader = part.events[0];
+        let mut part = [&plan.groups[group].events, new].concat();
+        let old_leader = part[0];
         plan.groups[group].topdown = self.lead_with_slots(plan, &mut part);
         // Only a leader may be pinned or exclusive.
         if let Some(old) = plan.events[old_leader.0].attr_mut() {
             let pinned = std::mem::take(&mut old.pinned);
             let exclusive = std::mem::take(&mut old.exclusive);
-            if let Some(leader) = plan.events[part.events[0].0].attr_mut() {
+            if let Some(leader) = plan.events[part[0].0].attr_mut() {
                 leader.pinned = pinned;
                 leader.exclusive = exclusive;
             }
         }
-        plan.groups[group].events = part.events;
+        plan.groups[group].events = part;
         true
     }
 }
