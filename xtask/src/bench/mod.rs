@@ -45,10 +45,10 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
     let cli = args.cli.clone().unwrap_or_else(|| crate::workspace("target/release/pmu-cli"));
     let scratch = tempfile::tempdir()?;
-    let suite = cases::Suite::new(&cli, &perf, args, scratch.path())?;
+    let cases = cases::all(&cli, &perf, args, scratch.path())?;
     println!("| Case | pmu-cli | Peer | Its time | Ratio |\n|---|--:|---|--:|--:|");
     let filter = args.filter.as_deref().unwrap_or_default();
-    for case in suite.cases().into_iter().filter(|case| case.name.contains(filter)) {
+    for case in cases.into_iter().filter(|case| case.name.contains(filter)) {
         machines::add_idle_threads(case.threads)?;
         let times = race(&case, Duration::from_secs_f64(args.seconds))
             .with_context(|| case.name.clone())?;
