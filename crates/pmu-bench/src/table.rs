@@ -73,11 +73,8 @@ impl Table {
             format!("{why}; using the bundle '{}' instead of '{asked}'", self.bundle)
         });
         let mut notes: Vec<String> = instead.collect();
-        let mut add = |note: String| {
-            if !notes.contains(&note) {
-                notes.push(note);
-            }
-        };
+
+        let mut add = |note| notes.extend((!notes.contains(&note)).then_some(note));
         let with_cure = |cause: String, cure: Option<String>| {
             cure.into_iter().fold(cause, |cause, cure| format!("{cause}\n  cure: {cure}"))
         };
@@ -92,12 +89,8 @@ impl Table {
                     name.map(|name| escaped(name, Format::Text) + ": ").unwrap_or_default();
                 add(with_cure(format!("{subject}{caveat}"), caveat.cure()));
             }
-            if row
-                .counts
-                .entries()
-                .iter()
-                .any(|entry| entry.value.is_ok() && entry.percent_running < 100.0)
-            {
+            let entries = row.counts.entries();
+            if entries.iter().any(|entry| entry.value.is_ok() && entry.percent_running < 100.0) {
                 add("the events took turns on the counters, so their values are estimates"
                     .to_owned());
             }

@@ -120,7 +120,7 @@ struct Output {
 
 impl Output {
     fn is(&self, path: Option<&Path>) -> bool {
-        self.destination.as_ref().zip(path).is_some_and(|(own, path)| own.is(path))
+        self.destination.as_ref().zip(path).is_some_and(|(own, path)| own.file.is(path))
     }
 
     fn write(&self, record: &Record, results: &Comparison<'_>) -> Result<()> {
@@ -155,8 +155,8 @@ impl Flags {
             );
             outputs.push(output);
         }
-        outputs
-            .sort_by_key(|output| output.destination.as_ref().is_none_or(Destination::is_stream));
+        let is_stream = |destination: &Destination| destination.file.is_stream();
+        outputs.sort_by_key(|output| output.destination.as_ref().is_none_or(is_stream));
         Ok(outputs)
     }
 }

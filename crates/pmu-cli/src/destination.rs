@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use pmu_report::format::printable;
 
 pub(crate) struct Destination {
-    file: pmu_file::Destination,
+    pub(crate) file: pmu_file::Destination,
     /// What each error starts with.
     failure: String,
 }
@@ -20,17 +20,9 @@ impl Destination {
         Ok(Self { file, failure })
     }
 
-    pub(crate) fn is(&self, path: &Path) -> bool {
-        self.file.is(path)
-    }
-
-    pub(crate) fn is_stream(&self) -> bool {
-        self.file.is_stream()
-    }
-
     pub(crate) fn write(&self, contents: impl AsRef<[u8]>) -> Result<()> {
         // Dying in the middle would leave a temporary file behind. A stream may stall, and has none.
-        let _held_back = (!self.is_stream()).then(pmu_counters::Signals::catch).transpose()?;
+        let _held_back = (!self.file.is_stream()).then(pmu_counters::Signals::catch).transpose()?;
         self.file.write(contents).with_context(|| self.failure.clone())
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::statistics::{Change, Pair, Summary, Verdict};
 use crate::{Better, Error, Record, Samples, Series};
@@ -13,20 +13,24 @@ use crate::{Better, Error, Record, Samples, Series};
 /// The chance of any wrong verdict in a whole table, and of any false alarm among all limits.
 pub(crate) const RISK: f64 = 0.05;
 
-/// One series of one command.
-#[derive(Clone, Debug)]
+/// One series of one command. Like [`Entry`], it serialises as a part of the exported JSON.
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Row<'a> {
     /// The samples.
+    #[serde(flatten, serialize_with = "name_and_unit")]
     pub(crate) series: &'a Series,
     /// Their summary, if every run had a value.
     pub(crate) summary: Option<Summary>,
     /// The position of the same series among the rows of the reference, if it is there.
+    #[serde(skip)]
     pub(crate) counterpart: Option<usize>,
     /// The change from the reference, if both count the same and have at least two samples.
     pub(crate) change: Option<Change>,
     /// How the reference's row of the same name is defined differently, if it is.
+    #[serde(skip)]
     pub(crate) mismatch: Option<String>,
     /// The summary of the first values, if only those may serve as a reference.
+    #[serde(skip)]
     pub(crate) comparable: Option<Summary>,
 }
 
@@ -47,11 +51,13 @@ impl Row<'_> {
 }
 
 /// One command.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct Entry<'a> {
     /// The samples.
+    #[serde(rename = "command", serialize_with = "command")]
     pub(crate) samples: &'a Samples,
     /// Whether they are from the baseline.
+    #[serde(rename = "baseline")]
     pub(crate) is_stored: bool,
     /// The position in the comparison's entries of what it is compared with.
     pub(crate) reference: Option<usize>,
@@ -216,4 +222,12 @@ fn stored<'a>(baseline: &'a Record, current: &Samples) -> Result<&'a Samples, Er
             Error::NotInBaseline { command: current.command.clone(), stored: lines.join(", ") }
         }),
     }
+}
+
+fn name_and_unit<S: Serializer>(series: &Series, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_map([("name", &series.name), ("unit", &series.unit)])
+}
+
+fn command<S: Serializer>(samples: &Samples, out: S) -> Result<S::Ok, S::Error> {
+    out.serialize_str(&samples.command)
 }

@@ -2,6 +2,9 @@
 //!
 //! The tables are held in memory, and a small archive can unpack to any size, so every dimension is
 //! bounded. Linux 7.3 is well inside each limit.
+//!
+//! [`Limit`] has most of them. Besides, a regular expression may have 1,000 bytes, an xz stream may
+//! ask for 272 MiB of memory, and a zstd frame for a window of 256 MiB.
 
 /// The bytes of one JSON file or mapfile.
 pub(crate) const FILE_BYTES: u64 = 16 << 20;

@@ -146,7 +146,7 @@ impl Cgroups {
         let mut paths = vec![PathBuf::new()];
         let mut next = 0;
         while let Some(parent) = paths.get(next).cloned() {
-            let listed = self.0.visit_raw(&Path::new(".").join(&parent), &mut |child, kind| {
+            let listed = self.0.visit(&Path::new(".").join(&parent), &mut |child, kind| {
                 paths.extend((kind == FileType::Directory).then(|| parent.join(child)));
             });
             // A cgroup may go away at any moment, so only the root must be readable. One that this user

@@ -103,19 +103,8 @@ impl Dir {
         Err(self.malformed(name, "the file is larger than 64 MiB"))
     }
 
-    /// Calls `each` with the entries of a folder whose names the kernel chooses, and so are text.
-    pub(crate) fn visit(&self, name: &str, mut each: impl FnMut(&str, FileType)) -> Result<()> {
-        self.visit_raw(name.as_ref(), &mut |entry, kind| {
-            entry.to_str().into_iter().for_each(|entry| each(entry, kind))
-        })
-    }
-
     /// Calls `each` with the entries of a folder, in the folder's order. A missing folder is empty.
-    pub(crate) fn visit_raw(
-        &self,
-        name: &Path,
-        each: &mut dyn FnMut(&OsStr, FileType),
-    ) -> Result<()> {
+    pub(crate) fn visit(&self, name: &Path, each: &mut dyn FnMut(&OsStr, FileType)) -> Result<()> {
         let Some(folder) = self.open_at(name, OFlags::DIRECTORY)? else { return Ok(()) };
         let mut buffer = [MaybeUninit::uninit(); 4 * PAGE];
         let mut entries = RawDir::new(folder, &mut buffer);
@@ -134,10 +123,12 @@ impl Dir {
         Ok(())
     }
 
-    /// The entries of a folder whose type `keep` accepts.
+    /// The entries whose type `keep` accepts, of a folder whose names the kernel chooses, and so are text.
     pub(crate) fn names_of(&self, name: &str, keep: fn(FileType) -> bool) -> Result<Vec<String>> {
         let mut names = Vec::new();
-        self.visit(name, |entry, kind| names.extend(keep(kind).then(|| entry.to_owned())))?;
+        self.visit(name.as_ref(), &mut |entry, kind| {
+            names.extend(entry.to_str().filter(|_| keep(kind)).map(str::to_owned));
+        })?;
         Ok(names)
     }
 

@@ -160,11 +160,9 @@ impl Pmu {
 
     fn formats(&self) -> Result<&Files<Format>> {
         cached(&self.cache.formats, || {
-            let mut files = Vec::with_capacity(12);
-            let add = |name: &str, _| files.push((name.to_owned(), OnceLock::new()));
-            self.devices.visit(&self.path("format"), add)?;
-            files.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-            Ok(files)
+            let mut names = self.devices.names(&self.path("format"))?;
+            names.sort_unstable();
+            Ok(names.into_iter().map(|name| (name, OnceLock::new())).collect())
         })
     }
 

@@ -97,9 +97,7 @@ impl Machine {
     }
 
     fn numbered(&self, folder: &str) -> Result<Vec<u32>> {
-        let mut ids = Vec::new();
-        self.proc()?.visit(folder, |name, _| ids.extend(name.parse::<u32>().ok()))?;
-        Ok(ids)
+        Ok(self.proc()?.names(folder)?.iter().filter_map(|name| name.parse().ok()).collect())
     }
 
     /// The ids of all processes, as they are now.

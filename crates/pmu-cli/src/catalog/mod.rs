@@ -110,7 +110,7 @@ fn import(source: Option<&Path>, download: Option<&str>, output: Option<PathBuf>
             .with_context(|| format!("cannot create {}", folder.display()))?;
     }
     let destination = Destination::new(&output)?;
-    ensure!(!destination.is_stream(), "cannot write {}: not a regular file", output.display());
+    ensure!(!destination.file.is_stream(), "cannot write {}: not a regular file", output.display());
     destination.write(&compiled.bytes)?;
     let mut notes = io::BufWriter::new(io::stderr());
     for problem in &compiled.skipped {

@@ -3,7 +3,7 @@
 use pmu_readings::Readings;
 
 use super::series::{LEVEL_ONE, Series};
-use super::timeline::{Bucket, Timeline};
+use super::timeline::{Bucket, Merge, Timeline, whole};
 use super::{History, left_out};
 use crate::format::{compact, trim_zeros};
 use crate::html::{Card, Page, Scale, Svg};
@@ -72,10 +72,6 @@ impl<'a> Chart<'a> {
 
 fn short(value: f64) -> String {
     trim_zeros(&compact(value))
-}
-
-fn whole<'a>(buckets: impl IntoIterator<Item = &'a Bucket>) -> Bucket {
-    buckets.into_iter().copied().fold(Bucket::EMPTY, Bucket::merge)
 }
 
 /// The keys of the marks that these buckets need.

@@ -9,7 +9,7 @@ use pmu_plan::{Plan, Source, Tool};
 use pmu_readings::Readings;
 
 use super::series::{Kind, Point, Series};
-use super::timeline::{Bucket, Merge, Timeline};
+use super::timeline::{self, Bucket, Merge, Timeline};
 use super::totals::Totals;
 
 // Together these keep a page to a few MB, however long the run and large the machine.
@@ -108,7 +108,7 @@ impl History {
         let of_intervals = || {
             let mut totals = Totals::default();
             self.inputs.tracks[index].iter().for_each(|later| totals.absorb(later));
-            let all = self.lines.tracks[index].iter().copied().fold(Bucket::EMPTY, Bucket::merge);
+            let all = timeline::whole(&self.lines.tracks[index]);
             self.metric(index, &totals).or(all.mean())
         };
         of_whole.filter(|_| series.kind != Kind::Level).or_else(of_intervals)

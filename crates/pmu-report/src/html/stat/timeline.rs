@@ -15,15 +15,6 @@ pub(super) struct Bucket {
 }
 
 impl Bucket {
-    pub(super) const EMPTY: Self = Self {
-        min: f64::INFINITY,
-        max: f64::NEG_INFINITY,
-        sum: 0.0,
-        weight: 0.0,
-        is_estimate: false,
-        has_gap: false,
-    };
-
     /// A value that held for `seconds`, or the lack of one.
     pub(super) fn of(value: Option<f64>, seconds: f64, is_estimate: bool) -> Self {
         match value.filter(|value| value.is_finite()) {
@@ -57,17 +48,22 @@ impl Bucket {
 }
 
 /// What a [`Timeline`] keeps for a stretch of time.
-pub(super) trait Merge: Clone + Default {
+pub(super) trait Merge: Clone {
+    const EMPTY: Self;
+
     fn absorb(&mut self, later: &Self);
 }
 
-impl Default for Bucket {
-    fn default() -> Self {
-        Self::EMPTY
-    }
-}
-
 impl Merge for Bucket {
+    const EMPTY: Self = Self {
+        min: f64::INFINITY,
+        max: f64::NEG_INFINITY,
+        sum: 0.0,
+        weight: 0.0,
+        is_estimate: false,
+        has_gap: false,
+    };
+
     fn absorb(&mut self, later: &Self) {
         *self = self.merge(*later);
     }
@@ -98,7 +94,7 @@ impl<B: Merge> Timeline<B> {
                 self.halve();
             }
             self.ends.push(end);
-            self.tracks.iter_mut().for_each(|track| track.push(B::default()));
+            self.tracks.iter_mut().for_each(|track| track.push(B::EMPTY));
         }
         self.intervals += 1;
         let last = self.ends.len() - 1;
@@ -130,6 +126,11 @@ impl<B: Merge> Timeline<B> {
         let starts = std::iter::once(&0.0).chain(&self.ends);
         starts.zip(&self.ends).map(|(&start, &end)| [start, end])
     }
+}
+
+/// Any number of buckets as one.
+pub(super) fn whole<'a>(buckets: impl IntoIterator<Item = &'a Bucket>) -> Bucket {
+    buckets.into_iter().copied().fold(Bucket::EMPTY, Bucket::merge)
 }
 
 #[test]

@@ -31,6 +31,8 @@ impl Totals {
 }
 
 impl Merge for Totals {
+    const EMPTY: Self = Self(Vec::new());
+
     fn absorb(&mut self, later: &Self) {
         if self.0.is_empty() {
             self.0.clone_from(&later.0);
