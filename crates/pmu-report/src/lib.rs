@@ -10,6 +10,7 @@ mod stat;
 mod topdown;
 
 pub use checkup::CheckupView;
+pub use format::{compact, trim_zeros};
 pub use list::{Descriptions, ListView, MetricLayout};
 pub use notes::Notes;
 pub use plan::{EncodedEvent, PlanView};
