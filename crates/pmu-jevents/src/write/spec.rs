@@ -14,7 +14,7 @@ use crate::pattern::Pattern;
 pub(crate) struct CatalogSpec<'a> {
     pub(crate) source: &'a str,
     pub(crate) rows: Vec<RowSpec>,
-    pub models: Vec<ModelSpec<'a>>,
+    pub(crate) models: Vec<ModelSpec<'a>>,
     pub(crate) common: Option<ModelSpec<'a>>,
     pub(crate) sys_tables: Vec<TableSpec<'a>>,
     /// Descriptions by the lower-cased name of the metric group.
@@ -31,7 +31,7 @@ pub(crate) struct RowSpec {
     /// The pattern, under the other rules.
     pub(crate) pattern: Pattern,
     /// A position in [`CatalogSpec::models`].
-    pub model: Option<usize>,
+    pub(crate) model: Option<usize>,
 }
 
 /// A [`Model`](pmu_events::Model).
@@ -115,7 +115,7 @@ pub(crate) struct BundleSpec<'a> {
 pub(crate) struct BundleMetricSpec<'a> {
     pub(crate) metric: MetricSpec<'a>,
     pub(crate) parent: &'a str,
-    pub models: Vec<String>,
+    pub(crate) models: Vec<String>,
 }
 
 /// The tables of one model by PMU, while they are being filled.
