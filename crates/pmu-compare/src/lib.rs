@@ -9,6 +9,8 @@ mod limit;
 mod measures;
 mod ranks;
 mod record;
+#[cfg(test)]
+mod simulations;
 mod statistics;
 mod totals;
 mod view;

@@ -3,9 +3,6 @@
 //! Differences are judged by Welch's test, which does not assume equal noise, and ratios get Fieller's
 //! interval.
 
-#[cfg(test)]
-mod simulations;
-
 use pmu_counters::Spread;
 use serde::Serialize;
 use statrs::distribution::{ContinuousCDF, StudentsT};

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use super::Verdict;
+use crate::statistics::Verdict;
 use crate::{Comparison, Host, Record, Samples, Series};
 
 const TRIALS: u32 = 4000;
