@@ -3,32 +3,32 @@
 //! A catalog is a body that starts with [`Header`], then one CRC-32 for each block of the body.
 //! Numbers are little-endian, nothing is aligned, and offsets count from the start of the file.
 //!
-//! pmu-jevents has a link to this file, so that the records are private to both crates.
+//! This is public only for the writer in pmu-jevents, and may change in any release.
 
 use zerocopy::little_endian::{F64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
 
 /// The version of the catalog format that this release writes.
-pub(crate) const FORMAT_VERSION: u32 = 1;
+pub const FORMAT_VERSION: u32 = 1;
 
-pub(crate) const MAGIC: [u8; 8] = *b"PMUCATLG";
+pub const MAGIC: [u8; 8] = *b"PMUCATLG";
 
 /// Not UTF-8, so that the description that starts here in a catalog without an [`Extension`] is
 /// never taken for it.
-pub(crate) const EXTENSION_MAGIC: [u8; 8] = *b"\xffPMUEXT1";
+pub const EXTENSION_MAGIC: [u8; 8] = *b"\xffPMUEXT1";
 
 /// The numbers of a mapfile's version: `v1.39` is `[1, 39, 0]`. All are 0 if it is unknown.
-pub(crate) type MapfileVersion = [U16; 3];
+pub type MapfileVersion = [U16; 3];
 
 /// The bytes under one checksum: a page, so that checking touches no page that reading would not.
-pub(crate) const BLOCK: usize = 4096;
+pub const BLOCK: usize = 4096;
 
 macro_rules! records {
     ($($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* })*) => {$(
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, Default, FromBytes, Immutable, IntoBytes, KnownLayout)]
         #[repr(C)]
-        pub(crate) struct $name { $($(#[$doc])* pub(crate) $field: $type,)* }
+        pub struct $name { $($(#[$doc])* pub $field: $type,)* }
     )*};
 }
 
@@ -196,15 +196,15 @@ records! {
 }
 
 /// The model of a row whose folder is missing. The row still hides the rows after it.
-pub(crate) const NO_MODEL: u32 = u32::MAX;
+pub const NO_MODEL: u32 = u32::MAX;
 
 /// The symbol after an id's last byte. A state has an edge on it if it accepts.
-pub(crate) const END_OF_ID: u16 = 256;
+pub const END_OF_ID: u16 = 256;
 
-pub(crate) const UPPER_CASE: u8 = 0x80;
+pub const UPPER_CASE: u8 = 0x80;
 
 /// A hash that ignores ASCII case. It is part of the format.
-pub(crate) fn name_hash(name: &str) -> u32 {
+pub fn name_hash(name: &str) -> u32 {
     let mix = |hash: u64, word: u64| {
         (hash.rotate_left(23) ^ (word | 0x2020_2020_2020_2020)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     };
@@ -217,7 +217,7 @@ pub(crate) fn name_hash(name: &str) -> u32 {
 /// How a mapfile's pattern is compared with a CPU id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes)]
 #[repr(u8)]
-pub(crate) enum IdRule {
+pub enum IdRule {
     /// A regular expression that covers the whole id.
     Whole = 0,
     /// A regular expression that covers an x86 id less its `-STEPPING`.
@@ -228,7 +228,7 @@ pub(crate) enum IdRule {
 
 impl IdRule {
     /// The rule for `pattern` in the mapfile of the architecture folder `arch`.
-    pub(crate) fn new(arch: &str, pattern: &str) -> Self {
+    pub fn new(arch: &str, pattern: &str) -> Self {
         match arch {
             "arm64" => Self::Midr,
             // Linux counts the dashes inside brackets too, and its AMD rows rely on that.

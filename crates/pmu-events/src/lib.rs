@@ -8,7 +8,8 @@ mod error;
 mod event;
 mod file;
 mod layers;
-mod layout;
+#[doc(hidden)]
+pub mod layout;
 mod location;
 mod metric;
 mod reader;

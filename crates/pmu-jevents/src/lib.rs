@@ -9,7 +9,6 @@ mod error;
 mod event;
 mod fields;
 mod folder;
-mod layout;
 pub mod limits;
 mod local;
 mod mapfile;

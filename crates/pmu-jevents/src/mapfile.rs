@@ -5,10 +5,10 @@
 
 use crate::entry::Cause;
 use crate::fields::{hex_digits, number};
-use crate::layout::IdRule;
 use crate::pattern::{self, Pattern};
 use crate::write::{ModelSpec, RowSpec};
 use crate::{Error, Problem};
+use pmu_events::layout::IdRule;
 
 /// The lines that are not blank, with their numbers.
 pub(crate) fn lines(text: &str) -> impl Iterator<Item = (&str, usize)> {

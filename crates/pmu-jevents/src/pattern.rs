@@ -9,8 +9,8 @@ use regex_automata::util::{start, syntax};
 use regex_automata::{Anchored, MatchKind};
 
 use crate::entry::Cause;
-use crate::layout::{END_OF_ID, Edge};
 use crate::limits::PATTERN_BYTES;
+use pmu_events::layout::{END_OF_ID, Edge};
 
 const MOST_BYTES: usize = 64 << 10;
 const MOST_EDGES: usize = 4_000;

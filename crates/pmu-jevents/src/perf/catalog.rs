@@ -11,10 +11,10 @@ use super::listing::Listed;
 use super::{events, hybrid, metrics};
 use crate::entry::Cause;
 use crate::fields::number;
-use crate::layout::IdRule;
 use crate::pattern::{self, Pattern};
 use crate::write::{CatalogSpec, RowSpec, Tables};
 use crate::{Compiled, Error, Problem, mapfile};
+use pmu_events::layout::IdRule;
 
 pub(super) fn compile(listing: &[Listed], source: &str, cpuid: &str) -> Result<Compiled, Error> {
     let refusal = |cause: &str| Error::program(source, cause);

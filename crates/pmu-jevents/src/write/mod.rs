@@ -13,7 +13,7 @@ use self::pool::{Pool, TooLarge};
 
 pub(crate) use self::spec::*;
 
-use crate::layout::*;
+use pmu_events::layout::*;
 
 impl CatalogSpec<'_> {
     /// The bytes of the catalog. They depend on nothing but `self`.

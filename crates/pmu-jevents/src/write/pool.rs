@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::layout::{BLOCK, Extension, Header, Span};
+use pmu_events::layout::{BLOCK, Extension, Header, Span};
 
 /// A part of a catalog that the format has no room for.
 #[derive(Debug, thiserror::Error)]

@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 
 use pmu_events::{Aggregation, Constraint, Counters, RetireLatency};
 
-use crate::layout::IdRule;
 use crate::pattern::Pattern;
+use pmu_events::layout::IdRule;
 
 /// A whole [`Catalog`](pmu_events::Catalog).
 #[derive(Debug, Default)]

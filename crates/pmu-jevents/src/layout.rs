@@ -1,1 +1,0 @@
-../../pmu-events/src/layout.rs
