@@ -4,6 +4,7 @@
 //! Numbers are little-endian, nothing is aligned, and offsets count from the start of the file.
 //!
 //! This is public only for the writer in pmu-jevents, and may change in any release.
+#![allow(missing_debug_implementations, reason = "zerocopy derives a marker type for each field")]
 
 use zerocopy::little_endian::{F64, U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes};
