@@ -28,6 +28,7 @@ const fn entry<S: Subcommand>(name: &'static str) -> Entry {
 const SUBCOMMANDS: &[Entry] = &[
     entry::<stat::Flags>("stat"),
     entry::<crate::topdown::Flags>("topdown"),
+    entry::<crate::top::Flags>("top"),
     entry::<crate::list::Flags>("list"),
     entry::<crate::compare::Flags>("compare"),
     entry::<crate::doctor::Flags>("doctor"),
@@ -69,7 +70,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
     let has_controls =
         arguments.iter().any(|word| word.to_string_lossy().contains(char::is_control));
     let mut interface = interface(named.map(|entry| entry.name));
-    let matches = match interface.try_get_matches_from_mut(arguments) {
+    let matches = match interface.try_get_matches_from_mut(&arguments) {
         Ok(matches) => matches,
         Err(answer) => {
             // clap repeats what was typed as it is.
@@ -82,6 +83,10 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
             return Ok(if answer.use_stderr() { FAILED } else { 0 });
         }
     };
+    if matches.subcommand().is_some_and(|(_, own)| crate::flags::ids::join_ids(&mut arguments, own))
+    {
+        return dispatch(arguments);
+    }
     let status =
         match matches.subcommand().and_then(|(name, own)| Some((find(name.as_ref())?, own))) {
             Some((entry, own)) => (entry.run)(own),

@@ -7,14 +7,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgMatches;
-use pmu_counters::{Environment, Setup, Signals, Target, Trial};
+use pmu_counters::{Aggregation, Environment, Setup, Signals, Target, Trial};
 use pmu_export::{Exporter, Notice, Server, Service};
 use pmu_plan::Scope;
 
-use crate::flags::{EventFlags, PlaceFlags};
+use crate::flags::{EventFlags, OrderFlags, PlaceFlags};
 use crate::subcommand::Subcommand;
 
 const DEFAULT_PORT: u16 = 9858;
+const DEFAULT_NAMES: u32 = 20;
 
 /// Serve the whole machine's counters to Prometheus
 #[derive(clap::Args)]
@@ -31,6 +32,11 @@ pub(crate) struct Flags {
     /// Count on all CPUs, which is the default
     #[arg(short, long)]
     all_cpus: bool,
+    /// Serve the counts of the largest process names, and of the rest together
+    #[arg(long, conflicts_with = "for_each_cgroup")]
+    per_name: bool,
+    #[command(flatten)]
+    order: OrderFlags,
     #[command(flatten)]
     events: EventFlags,
     #[command(flatten)]
@@ -69,17 +75,33 @@ impl Flags {
     ) -> Result<Exporter<'h>> {
         let (bundles, cpus) = (self.events.user_bundles()?, self.places.cpus()?);
         let mut request = self.events.request(matches)?;
-        request.scope = Scope::Machine(cpus.clone());
+        ensure!(self.per_name || !self.order.is_given(), "--sort and --top need --per-name");
+        ensure!(
+            !self.per_name || self.places.aggregation() == Aggregation::Global,
+            "--per-name does not go with -A, or --per-core to --per-node"
+        );
+        request.scope = if self.per_name { Scope::Tasks } else { Scope::Machine(cpus.clone()) };
         request.merge = self.places.merge();
         request.batch_software = true;
         request.metric_options.thresholds = false;
         let plan =
             environment.planner().with_bundles(&bundles).with_probe(&Trial).plan(&request)?;
         let mut setup = Setup::new(Target::Cpus(cpus));
-        setup.aggregation = self.places.aggregation();
+        setup.aggregation =
+            if self.per_name { Aggregation::Name } else { self.places.aggregation() };
+        setup.each_cgroup =
+            self.places.for_each_cgroup.clone().filter(|_| self.places.bpf_counters);
+        let machine = &environment.machine;
         Ok(match &self.places.for_each_cgroup {
-            Some(list) => Exporter::for_each_cgroup(&environment.machine, plan, setup, list)?,
-            None => Exporter::new(&environment.machine, plan, setup)?,
+            Some(list) if setup.each_cgroup.is_none() => {
+                Exporter::for_each_cgroup(machine, plan, setup, list)?
+            }
+            _ if self.per_name => {
+                let (ranking, most) =
+                    (self.order.ranking(&request, &plan)?, self.order.top.unwrap_or(DEFAULT_NAMES));
+                Exporter::for_largest(machine, plan, setup, ranking, most as usize)?
+            }
+            _ => Exporter::new(machine, plan, setup)?,
         })
     }
 }

@@ -23,4 +23,5 @@ mod snapshot;
 mod stat;
 mod subcommand;
 mod sys;
+mod top;
 mod topdown;

@@ -179,3 +179,87 @@ fn cgroups_come_and_go_and_their_names_stay_text() {
     }
     wait_until(|| exporter.scrape().is_empty());
 }
+
+#[test]
+fn the_largest_names_have_series_and_the_rest_has_the_others() {
+    if lacks(Need::Tracepoints) || lacks(Need::Cpus) {
+        return;
+    }
+    let [large, small] = [Writer::new(), Writer::new()];
+    let filter = format!("{} || {}", large.filter, small.filter);
+    let exporter = Exporter::start(&[
+        "-e",
+        WRITES,
+        "--filter",
+        &filter,
+        "--per-name",
+        "--top",
+        "1",
+        "-I",
+        "200",
+    ]);
+    let values = || {
+        let text = exporter.scrape();
+        let named = text
+            .lines()
+            .filter(|line| line.starts_with("pmu_event_total"))
+            .filter_map(|line| line.split_once("process="));
+        let counted = named.map(|(_, rest)| rest.to_owned()).filter(|rest| !rest.ends_with(" 0"));
+        counted.collect::<Vec<_>>()
+    };
+    let name = large.filter.trim_start_matches("comm == ");
+    large.write(100_000, "");
+    wait_until(|| values() == [format!("{name}}} 100000")]);
+    small.write(1, "");
+    large.write(100_000, "");
+    wait_until(|| values() == [format!("{name}}} 200000"), "\"[rest]\"} 1".to_owned()]);
+}
+
+#[test]
+fn totals_carry_on_when_cgroups_become_too_many_for_counters_of_their_own() {
+    if lacks(Need::Tracepoints) || lacks(Need::Cgroups) {
+        return;
+    }
+    let root = shell("findmnt -n -o TARGET -t cgroup2 | head -1").stdout;
+    let (writer, prefix) = (Writer::new(), format!("pmu-growing-{}-", std::process::id()));
+    let make = |number: u32| {
+        let cgroup = Cgroup(PathBuf::from(root.trim()).join(format!("{prefix}{number}")));
+        fs::create_dir(&cgroup.0).unwrap();
+        cgroup
+    };
+    let first = make(0);
+    let exporter = Exporter::start(&[
+        "-e",
+        WRITES,
+        "--filter",
+        &writer.filter,
+        "--for-each-cgroup",
+        &format!("^{prefix}"),
+        "-I",
+        "20",
+    ]);
+    let write = |cgroup: &Cgroup, count| {
+        writer.write(count, &format!("echo 0 > '{}/cgroup.procs'", cgroup.0.display()))
+    };
+    let count = |number: u32| {
+        let series = format!(
+            "pmu_event_total{{event={WRITES:?},filter={:?},cgroup=\"{prefix}{number}\"}}",
+            writer.filter
+        );
+        sample(&exporter.scrape(), &series)
+    };
+    write(&first, 10);
+    let _many: Vec<_> = (1..600).map(make).collect();
+    let descriptors = || fs::read_dir(format!("/proc/{}/fd", exporter.process.0.id())).unwrap();
+    let is_waiter = |link: PathBuf| link.to_string_lossy().contains("eventpoll");
+    wait_until(|| {
+        descriptors().flatten().any(|entry| fs::read_link(entry.path()).is_ok_and(is_waiter))
+    });
+    assert_eq!(count(0), Some(10.0));
+    write(&first, 5);
+    let last = make(600);
+    write(&last, 7);
+    assert_eq!((count(0), count(600)), (Some(15.0), Some(7.0)));
+    drop(last);
+    wait_until(|| count(600).is_none());
+}

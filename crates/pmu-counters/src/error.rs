@@ -1,8 +1,14 @@
-//! Failures that end a measurement. An event that cannot be counted is not one: see [`Missing`](crate::Missing).
+//! Failures that end a measurement. An event that cannot be counted is not one: see [`Missing`].
 
 use std::io;
 
 use pmu_sysfs::CpuSet;
+
+use crate::Missing;
+
+fn with_cure(why: Missing) -> String {
+    why.cure().map_or(why.to_string(), |cure| format!("{why}\n  cure: {cure}"))
+}
 
 /// A measurement that cannot be made at all.
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +50,19 @@ pub enum Error {
     /// A CPU has no place of the kind that counts are to be summed by.
     #[error(transparent)]
     Place(#[from] pmu_readings::UnknownPlace),
+    /// The CPUs' counts cannot be split among tasks or cgroups.
+    #[error("cannot follow tasks on the CPUs: {}", with_cure(*.0))]
+    CannotSplit(Missing),
+    /// Nor can a command's own counts be, because they are read before it ends or the kernel is too old.
+    #[error("{}, so a command's tasks must be followed on the CPUs, but {}",
+        if *is_kernel_too_old { "this kernel does not report each task's counts at its exit" } else { "with intervals, a delay or a control channel, counts are needed before tasks exit" },
+        with_cure(*why))]
+    CannotSplitCommand {
+        /// Why the CPUs cannot be counted.
+        why: Missing,
+        /// A newer kernel would do.
+        is_kernel_too_old: bool,
+    },
     /// The kernel refused a tracepoint's filter.
     #[error("the kernel refused the filter '{filter}' for {event}: {cause}")]
     Filter {
@@ -79,8 +98,14 @@ pub enum Error {
 pub enum SetupError {
     #[error("cgroups are counted on CPUs, not on tasks")]
     CgroupsOnTasks,
-    #[error("counts by thread need tasks as the target, and counts by CPU need CPUs")]
+    #[error("counts by CPU or cgroup need CPUs as the target")]
     WrongAggregation,
+    #[error("counts can be split among tasks or among cgroups, but only once")]
+    SplitTwice,
+    #[error(
+        "tasks and cgroups cannot be followed across the several runs that these events take without multiplexing"
+    )]
+    SplitAcrossPasses,
     #[error("the target is a session's command, but there is none")]
     NoCommand,
     #[error("a command needs a program, and cannot hold a NUL byte")]

@@ -7,6 +7,8 @@ mod environment;
 mod error;
 mod meter;
 mod open;
+mod own_tasks;
+mod ring;
 mod session;
 mod source;
 mod sys;
@@ -23,13 +25,16 @@ pub use meter::{
 pub use open::probe::Trial;
 pub use open::selection::Selection;
 pub use open::setup::{Setup, Target};
+pub use own_tasks::OwnTasks;
 pub use pmu_plan::Request;
 pub use pmu_readings::{
-    Aggregation, Caveat, Count, MetricValue, Missing, Place, Readings, Repeats, Shortfall, Spread,
-    Starvation, Usage, Verdict,
+    Aggregation, Caveat, Count, MetricValue, Missing, Place, Ranking, Readings, Remainder, Repeats,
+    Shortfall, Spread, Starvation, Usage, Verdict,
 };
 pub use session::{
     Control, Delay, FreezeOnSmi, Hooks, Observer, Outcome, Progress, Run, Session, Timing,
 };
+#[cfg(any(test, fuzzing))]
+pub use source::attribution::replay::fuzz_rings;
 pub use source::{Counters, CpuChanges};
 pub use sys::{Signals, raise_descriptor_limit};

@@ -6,12 +6,13 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
-use pmu_counters::{Counters, Missing, Readings, Setup};
+use pmu_counters::{Counters, Missing, Ranking, Readings, Setup};
 use pmu_plan::Source::{Constant, Tool};
 use pmu_plan::Tool::Duration;
 use pmu_plan::{Plan, Visibility};
 use pmu_sysfs::{Cgroups, Machine};
 
+use crate::leaders::Leaders;
 use crate::table::{Table, distinct_rows};
 use crate::{Error, Notice, exposition};
 
@@ -23,8 +24,27 @@ struct Source<'m> {
     counters: Counters<'m>,
     /// Shared only while a scrape is written.
     table: Arc<Table>,
+    /// Readings of the shape that the table is for.
+    model: Readings,
     /// Tells a cgroup from a later one of the same name.
     inode: u64,
+}
+
+/// The table for `readings`, whose places may be others than those of the `model`.
+fn table_for<'t>(
+    readings: &Readings,
+    table: &'t mut Arc<Table>,
+    model: &mut Readings,
+) -> &'t mut Table {
+    // Its events have had a table before, so their names are distinct.
+    if !model.is_shaped_like(readings)
+        && let Ok(mut new) = Table::new(readings)
+    {
+        new.inherit(std::iter::once(&**table));
+        *table = Arc::new(new);
+        model.clone_from(readings);
+    }
+    Arc::make_mut(table)
 }
 
 /// A plan's counters, open from now on, and their values in Prometheus's text format.
@@ -37,6 +57,8 @@ pub struct Exporter<'m> {
     cgroups: Option<(Cgroups, String)>,
     /// By cgroup. Without cgroups there is one, with an empty name.
     sources: BTreeMap<String, Source<'m>>,
+    /// If counts are by task, which have series.
+    leaders: Option<Leaders>,
     notices: Notices,
     text: String,
 }
@@ -100,8 +122,24 @@ impl<'m> Exporter<'m> {
         Ok(exporter)
     }
 
+    /// The same with series for the `most` largest tasks by `ranking`, and for the rest together. `setup`
+    /// must be by task. Totals then grow only at the end of each window.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
+    pub fn for_largest(
+        machine: &'m Machine,
+        plan: Plan,
+        setup: Setup,
+        ranking: Ranking,
+        most: usize,
+    ) -> Result<Self, Error> {
+        Ok(Self { leaders: Some(Leaders::new(ranking, most)), ..Self::new(machine, plan, setup)? })
+    }
+
     /// The same in each cgroup that `list` selects, as [`Cgroups::select`] reads it. There need be
-    /// none yet: see [`follow_cgroups`](Self::follow_cgroups).
+    /// none yet: see [`follow_cgroups`](Self::follow_cgroups). Each has counters of its own until that is
+    /// [costly](Setup::has_costly_cgroups), and from then on all share [one set](Setup::each_cgroup).
     ///
     /// # Errors
     /// As [`new`](Self::new), or if there is no cgroup hierarchy.
@@ -117,14 +155,16 @@ impl<'m> Exporter<'m> {
         Ok(exporter)
     }
 
-    fn idle(machine: &'m Machine, plan: Plan, setup: Setup) -> Result<Self, Error> {
+    fn idle(machine: &'m Machine, plan: Plan, mut setup: Setup) -> Result<Self, Error> {
         distinct_rows(&plan)?;
+        setup.keep_totals = false;
         Ok(Self {
             machine,
             plan,
             setup,
             cgroups: None,
             sources: BTreeMap::new(),
+            leaders: None,
             notices: Notices::default(),
             text: String::new(),
         })
@@ -136,7 +176,8 @@ impl<'m> Exporter<'m> {
         let readings = counters.peek();
         self.notices.observe(readings, false);
         let table = Arc::new(Table::new(readings)?);
-        self.sources.insert(name, Source { counters, table, inode });
+        let model = readings.clone();
+        self.sources.insert(name, Source { counters, table, model, inode });
         Ok(())
     }
 
@@ -155,7 +196,11 @@ impl<'m> Exporter<'m> {
     fn update_cgroups(&mut self) -> Result<(), Error> {
         let Some((cgroups, list)) = &self.cgroups else { return Ok(()) };
         let mut present = BTreeMap::new();
-        for name in cgroups.select(list)? {
+        let names = cgroups.select(list)?;
+        if self.setup.has_costly_cgroups(self.machine, &self.plan, names.len()) {
+            return self.share_counters(list.clone());
+        }
+        for name in names {
             match cgroups.open(&name) {
                 Ok(Some(folder)) => {
                     present.extend(rustix::fs::fstat(folder).map(|status| (name, status.st_ino)))
@@ -181,9 +226,28 @@ impl<'m> Exporter<'m> {
         Ok(())
     }
 
+    /// Moves from counters for each cgroup to one set for all, and keeps the totals.
+    fn share_counters(&mut self, list: String) -> Result<(), Error> {
+        let mut setup = self.setup.clone();
+        setup.each_cgroup = Some(list);
+        let mut counters = Counters::open(self.machine, Arc::new(self.plan.clone()), setup)?;
+        let model = counters.peek().clone();
+        let mut table = Table::new(&model)?;
+        self.end_window();
+        counters.enable();
+        table.inherit(self.sources.values().map(|source| &*source.table));
+        self.notices.observe(counters.peek(), false);
+        self.sources = BTreeMap::from([(
+            String::new(),
+            Source { counters, table: Arc::new(table), model, inode: 0 },
+        )]);
+        self.cgroups = None;
+        Ok(())
+    }
+
     /// Whether it follows cgroups, and none matches yet.
     pub fn awaits_cgroups(&self) -> bool {
-        self.sources.is_empty()
+        self.sources.values().all(|source| source.model.plan().rows().is_empty())
     }
 
     /// Whether events were refused, and at most elapsed time and constants are left. The notices
@@ -197,15 +261,19 @@ impl<'m> Exporter<'m> {
         for source in self.sources.values_mut() {
             let readings = source.counters.read();
             self.notices.observe(readings, true);
-            Arc::make_mut(&mut source.table).end_window(readings);
+            let served = self.leaders.as_mut().map(|leaders| leaders.regroup(readings));
+            let readings = served.as_ref().unwrap_or(readings);
+            table_for(readings, &mut source.table, &mut source.model).end_window(readings);
         }
     }
 
     /// Reads the counters, and returns every series. The metrics stay those of the last whole
     /// window, and the windows do not depend on when or how often this is called.
     pub fn scrape(&mut self) -> &str {
-        for source in self.sources.values_mut() {
-            Arc::make_mut(&mut source.table).observe(source.counters.peek());
+        // Which tasks are the largest is not known before the window ends.
+        for source in self.sources.values_mut().filter(|_| self.leaders.is_none()) {
+            let readings = source.counters.peek();
+            table_for(readings, &mut source.table, &mut source.model).observe(readings);
         }
         self.text.clear();
         exposition::write(

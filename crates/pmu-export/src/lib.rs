@@ -3,6 +3,7 @@
 mod error;
 mod exporter;
 mod exposition;
+mod leaders;
 mod server;
 mod service;
 mod table;

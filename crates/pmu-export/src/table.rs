@@ -34,7 +34,7 @@ pub(crate) struct Table {
     pub(crate) metrics: Vec<Series<Option<f64>>>,
 }
 
-fn place_labels(place: &Place) -> Labels {
+fn place_labels(readings: &Readings, place: &Place) -> Labels {
     let ids: &[(&'static str, u32)] = match *place {
         Place::Everywhere => &[],
         Place::Cpu(cpu) => &[("cpu", cpu)],
@@ -49,7 +49,7 @@ fn place_labels(place: &Place) -> Labels {
         Place::Die { socket, die } => &[("socket", socket), ("die", die)],
         Place::Socket(socket) => &[("socket", socket)],
         Place::Node(node) => &[("numa_node", node)],
-        _ => return vec![(place.kind(), place.to_string())],
+        _ => return vec![(readings.kind_of(place), place.to_string())],
     };
     ids.iter().map(|&(name, id)| (name, id.to_string())).collect()
 }
@@ -71,7 +71,7 @@ impl<T: Default> Series<T> {
         let given = given
             .filter(|(_, value)| !value.is_empty())
             .map(|(name, value)| (name, value.to_owned()));
-        let labels = given.chain(place_labels(&readings.places()[count.place])).collect();
+        let labels = given.chain(place_labels(readings, &readings.places()[count.place])).collect();
         Self { position, labels, unit, factor: scale * factor, state: T::default() }
     }
 }
@@ -138,6 +138,23 @@ impl Table {
             }
         }
         Ok(table)
+    }
+
+    /// Carries on from the series of `earlier` tables that have the same labels.
+    pub(crate) fn inherit<'t>(&mut self, earlier: impl Iterator<Item = &'t Self> + Clone) {
+        fn carry<'t, T: Clone + 't>(
+            own: &mut [Series<T>],
+            earlier: impl Iterator<Item = &'t Series<T>>,
+        ) {
+            let states: HashMap<_, _> =
+                earlier.map(|series| (&series.labels, &series.state)).collect();
+            for series in own {
+                series.state = states.get(&series.labels).copied().unwrap_or(&series.state).clone();
+            }
+        }
+        carry(&mut self.counters, earlier.clone().flat_map(|table| &table.counters));
+        carry(&mut self.times, earlier.clone().flat_map(|table| &table.times));
+        carry(&mut self.metrics, earlier.flat_map(|table| &table.metrics));
     }
 
     /// Takes in the current window as far as it has come.

@@ -54,6 +54,15 @@ impl<'a> Planner<'a> {
         self
     }
 
+    /// The names of the built-in bundles and the user's, sorted, whether or not they work here.
+    ///
+    /// # Errors
+    ///
+    /// If the built-in catalog is damaged.
+    pub fn bundle_names(&self) -> Result<Vec<&'a str>, Error> {
+        metrics::bundle_names(self.registry.user_bundles)
+    }
+
     /// The machine that it plans for.
     pub fn machine(&self) -> &'a Machine {
         self.registry.machine

@@ -15,7 +15,8 @@ use crate::{Missing, Shortfall, Starvation};
 pub struct Site {
     /// The CPU, or none for every CPU.
     pub cpu: Option<u32>,
-    /// The thread, or none for every thread.
+    /// The thread, or none for every thread. A source that follows tasks as they come and go numbers them
+    /// itself, because the kernel uses ids again.
     pub task: Option<u32>,
 }
 
@@ -53,6 +54,14 @@ impl Sample {
             enabled: self.enabled.saturating_sub(earlier.enabled),
             running: self.running.saturating_sub(earlier.running),
         }
+    }
+
+    /// Adds what was counted at another time.
+    #[inline]
+    pub fn add(&mut self, other: Self) {
+        self.value = self.value.saturating_add(other.value);
+        self.enabled = self.enabled.saturating_add(other.enabled);
+        self.running = self.running.saturating_add(other.running);
     }
 
     /// What the count would be had the event been on a counter whenever it was enabled.
@@ -130,11 +139,17 @@ impl Frame {
 
     /// For each event of `plan`, the sites at which it was observed.
     pub fn sites(&self, plan: &Plan) -> Vec<Vec<Site>> {
-        let mut sites = vec![BTreeSet::new(); plan.events().len()];
+        let mut sites = vec![Vec::new(); plan.events().len()];
         for seen in &self.observations {
-            sites.get_mut(seen.event.0).map(|sites| sites.insert(seen.site));
+            if let Some(sites) = sites.get_mut(seen.event.0) {
+                sites.push(seen.site);
+            }
         }
-        sites.into_iter().map(Vec::from_iter).collect()
+        for sites in &mut sites {
+            sites.sort_unstable();
+            sites.dedup();
+        }
+        sites
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pmu_plan::{EventId, Formula, MetricId, Plan, RowId, Source, Tool};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Aggregation, Caveat, Place, Site, Topology, UnknownPlace};
+use crate::{Aggregation, Caveat, Place, Remainder, Site, Topology, UnknownPlace};
 
 /// One row at one place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,9 +67,28 @@ impl Layout {
         topology: &Topology,
         sites: &[Vec<Site>],
     ) -> Result<Self, UnknownPlace> {
-        let mut layout = Self {
+        let names = plan.rows().iter().map(|row| row.name.clone()).collect();
+        let mut layout = Self::without_places(plan, aggregation, names);
+        match aggregation.is_by_task() {
+            true => layout.find_tasks(topology, sites),
+            false => layout.find_cpus(topology, sites)?,
+        }
+        if layout.places.is_empty() {
+            layout.places.push(if aggregation.is_by_task() {
+                Place::Other(Remainder::Rest)
+            } else {
+                Place::Everywhere
+            });
+        }
+        layout.add_cells(sites, topology.first_cpu);
+        layout.add_metrics();
+        Ok(layout)
+    }
+
+    fn without_places(plan: Arc<Plan>, aggregation: Aggregation, names: Vec<String>) -> Self {
+        Self {
             aggregation,
-            names: plan.rows().iter().map(|row| row.name.clone()).collect(),
+            names,
             row_of: plan.rows_by_event(),
             plan,
             scales: true,
@@ -82,11 +101,39 @@ impl Layout {
             operands: Vec::new(),
             copies: Vec::new(),
             place_of: FxHashMap::default(),
+        }
+    }
+
+    /// The same rows at other places. `cells` must be sorted by row and then by place.
+    pub(crate) fn with_cells(
+        &self,
+        aggregation: Aggregation,
+        places: Vec<Place>,
+        cells: Vec<Cell>,
+    ) -> Self {
+        let start_of = |row: usize| cells.partition_point(|cell| cell.row.0 < row);
+        let mut layout = Self {
+            scales: self.scales,
+            caveats: self.caveats.clone(),
+            places,
+            rows: (0..self.rows.len()).map(|row| start_of(row)..start_of(row + 1)).collect(),
+            cells,
+            ..Self::without_places(self.plan.clone(), aggregation, self.names.clone())
         };
-        layout.find_places(topology, sites)?;
-        layout.add_cells(sites, topology.first_cpu);
         layout.add_metrics();
-        Ok(layout)
+        layout
+    }
+
+    /// Takes over what the kernel made of the rows of `opened`. This layout's plan must be the same,
+    /// or that plan once for each cgroup.
+    pub fn describe_like(&mut self, opened: &Self) {
+        self.names
+            .iter_mut()
+            .zip(opened.names.iter().cycle())
+            .for_each(|(own, name)| own.clone_from(name));
+        self.scales = opened.scales;
+        let exists = |row: &Option<RowId>| row.is_none_or(|row| row.0 < self.rows.len());
+        self.caveats = opened.caveats.iter().filter(|(_, row)| exists(row)).copied().collect();
     }
 
     /// The plan that is counted.
@@ -164,25 +211,35 @@ impl Layout {
             && self.plan.first_event(row).percore
     }
 
-    fn find_places(
-        &mut self,
-        topology: &Topology,
-        sites: &[Vec<Site>],
-    ) -> Result<(), UnknownPlace> {
-        let mut found: Vec<((u32, bool), Place)> = Vec::new();
-        let sites = sites.iter().flatten();
-        if self.aggregation == Aggregation::Thread {
-            let tids: FxHashSet<u32> = sites
-                .filter_map(|site| site.task)
-                .chain(topology.threads.keys().copied())
-                .collect();
-            for tid in tids {
-                let name = topology.threads.get(&tid).map_or("unknown", String::as_str).to_owned();
-                found.push(((tid, false), Place::Thread { tid, name }));
+    /// Whether a row's one value holds at every place, as the elapsed time does.
+    pub(crate) fn is_everywhere(&self, row: RowId) -> bool {
+        matches!(
+            self.plan.first_event(row).source,
+            Source::Tool(Tool::Duration) | Source::Constant(_)
+        )
+    }
+
+    fn find_tasks(&mut self, topology: &Topology, sites: &[Vec<Site>]) {
+        self.places.clone_from(&topology.task_places);
+        self.place_of.extend(topology.tasks.iter().map(|(&task, &place)| ((task, false), place)));
+        let mut has_machine = false;
+        for site in sites.iter().flatten() {
+            has_machine |= site.task.is_none() && site.cpu.is_some();
+            if let Some(tid) = site.task {
+                self.place_of.entry((tid, false)).or_insert_with(|| {
+                    self.places.push(Place::Thread { tid, name: "unknown".to_owned() });
+                    self.places.len() - 1
+                });
             }
-        } else if self.aggregation != Aggregation::Global {
-            let cpus: FxHashSet<u32> =
-                sites.filter_map(|site| site.cpu).chain(topology.cpus.keys().copied()).collect();
+        }
+        self.places.extend(has_machine.then_some(Place::Other(Remainder::Machine)));
+    }
+
+    fn find_cpus(&mut self, topology: &Topology, sites: &[Vec<Site>]) -> Result<(), UnknownPlace> {
+        let mut found: Vec<((u32, bool), Place)> = Vec::new();
+        if self.aggregation != Aggregation::Global {
+            let counted = sites.iter().flatten().filter_map(|site| site.cpu);
+            let cpus: FxHashSet<u32> = counted.chain(topology.cpus.keys().copied()).collect();
             let any_by_core = (0..self.plan.rows().len()).any(|row| self.is_by_core(RowId(row)));
             for cpu in cpus {
                 found.push(((cpu, false), topology.place_of(cpu, self.aggregation)?));
@@ -205,15 +262,16 @@ impl Layout {
             }
             self.place_of.insert(key, self.places.len() - 1);
         }
-        if self.places.is_empty() {
-            self.places.push(Place::Everywhere);
-        }
         Ok(())
     }
 
-    /// What has no place of its own, such as a machine-wide count among threads, goes to the first.
+    /// What has no place of its own, such as the elapsed time, goes to the first.
     fn place(&self, site: Site, by_core: bool) -> usize {
-        let key = if self.aggregation == Aggregation::Thread { site.task } else { site.cpu };
+        let key = match site {
+            _ if !self.aggregation.is_by_task() => site.cpu,
+            Site { task: None, cpu: Some(_) } => return self.places.len() - 1,
+            _ => site.task,
+        };
         key.and_then(|key| self.place_of.get(&(key, by_core))).copied().unwrap_or(0)
     }
 
@@ -235,6 +293,7 @@ impl Layout {
             })
             .map(|row| row.origin)
             .collect();
+        let first_cpu = first_cpu.filter(|_| !self.aggregation.is_by_task());
         let first_place = self.place(Site { cpu: first_cpu, task: None }, false);
         for (row, planned) in plan.rows().iter().enumerate().map(|(index, row)| (RowId(index), row))
         {
@@ -318,10 +377,8 @@ impl Layout {
         let bind = |rows: &Vec<RowId>| {
             let first = self.operands.len();
             for &row in rows {
-                let is_everywhere = matches!(
-                    self.plan.first_event(row).source,
-                    Source::Tool(Tool::Duration) | Source::Constant(_) | Source::Unavailable(_)
-                );
+                let is_everywhere = self.is_everywhere(row)
+                    || matches!(self.plan.first_event(row).source, Source::Unavailable(_));
                 let cell = if is_everywhere {
                     self.rows[row.0].clone().next()
                 } else {

@@ -51,6 +51,12 @@ pub enum Missing {
     Precise,
     #[error("this is measured for the machine or a task, not for a cgroup")]
     NotPerCgroup,
+    #[error("the kernel keeps this apart from the counters, so it cannot be split among tasks")]
+    NotPerTask,
+    #[error("this kernel does not say which cgroup a sample is from, as Linux 5.7 does")]
+    NoCgroupSamples,
+    #[error("this user may not lock enough memory for the kernel's ring buffers")]
+    LockedMemory,
     #[error("the cgroup has gone, or does not take part in perf events")]
     CgroupUnusable,
     #[error("there is no such cgroup")]
@@ -242,6 +248,8 @@ impl Missing {
                 "run as the user that the program runs as, or count its CPUs with -a"
             }
             Self::Incomplete(shortfall) => shortfall.cure(),
+            Self::NotPerTask => "count task-clock instead",
+            Self::LockedMemory => "raise the limit (ulimit -l), or stop other profilers",
             Self::Busy => "stop the other profiler",
             Self::NoBreakpointSlot => "use fewer breakpoints; most CPUs have four",
             Self::BadBreakpoint => {
@@ -285,6 +293,16 @@ pub enum Caveat {
     CpusWentOffline { first: u32, count: usize },
     #[error("CPU {0} came online after counting began, and has no row")]
     CpuWithoutPlace(u32),
+    #[error(
+        "a ring buffer was full, so some counts are under [lost], and tasks of that time may be missing or misnamed"
+    )]
+    LostRecords,
+    #[error("more cgroups have appeared than can have rows, and the latest have none")]
+    TooManyCgroups,
+    #[error(
+        "a thread or process that starts later is counted in the row of the one that starts it"
+    )]
+    ChildrenIncluded,
 }
 
 fn cpus(first: u32, count: usize) -> String {
@@ -300,6 +318,9 @@ impl Caveat {
         match self {
             Self::UserOnly { .. } => Some(lower_paranoid(1)),
             Self::Incomplete(shortfall) => Some(shortfall.cure().to_owned()),
+            Self::LostRecords => {
+                Some("count fewer events, or allow more locked memory (ulimit -l)".to_owned())
+            }
             _ => None,
         }
     }

@@ -19,6 +19,12 @@ pub enum Aggregation {
     CpuShowingCore,
     /// Those of one thread.
     Thread,
+    /// Those of one process.
+    Process,
+    /// Those of all processes with one name.
+    Name,
+    /// Those of the tasks in one cgroup, without its descendants.
+    Cgroup,
     /// Those of one core.
     Core,
     /// Those of one cluster.
@@ -45,6 +51,14 @@ pub enum Place {
         tid: u32,
         name: String,
     },
+    Process {
+        pid: u32,
+        name: String,
+    },
+    Name(String),
+    Cgroup(String),
+    /// Among tasks, what belongs to none that has a place.
+    Other(Remainder),
     Core {
         socket: u32,
         die: u32,
@@ -70,13 +84,47 @@ pub enum Place {
     Node(u32),
 }
 
+/// Counts that belong to no task with a row, so that the rows add up to the total.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub enum Remainder {
+    /// The tasks that were cut from the list.
+    Rest,
+    /// CPUs with nothing to run.
+    Idle,
+    /// The same, and the tasks outside this pid namespace, which the kernel does not tell from that.
+    IdleOrOutside,
+    /// Tasks that the kernel has not named or reported, such as a thread in its very last moment.
+    Unknown,
+    /// What was counted while a ring buffer was full.
+    Lost,
+    /// Events that count the whole machine, such as those of an uncore PMU.
+    Machine,
+}
+
+impl fmt::Display for Remainder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Rest => "[rest]",
+            Self::Idle => "[idle]",
+            Self::IdleOrOutside => "[idle or outside]",
+            Self::Unknown => "[unknown]",
+            Self::Lost => "[lost]",
+            Self::Machine => "[machine]",
+        })
+    }
+}
+
 impl Place {
-    /// perf's word for this kind of place, or nothing for `Everywhere`.
+    /// perf's word for this kind of place, or nothing for `Everywhere` and `Other`.
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::Everywhere => "",
+            Self::Everywhere | Self::Other(_) => "",
             Self::Cpu(_) => "cpu",
             Self::Thread { .. } => "thread",
+            Self::Process { .. } | Self::Name(_) => "process",
+            Self::Cgroup(_) => "cgroup",
             Self::Core { .. } => "core",
             Self::Cluster { .. } => "cluster",
             Self::Cache { .. } => "cache",
@@ -93,6 +141,13 @@ impl fmt::Display for Place {
             Self::Everywhere => Ok(()),
             Self::Cpu(cpu) => write!(f, "CPU{cpu}"),
             Self::Thread { tid, name } => write!(f, "{name}-{tid}"),
+            Self::Process { pid, name } => write!(f, "{name}-{pid}"),
+            // A task may call itself `[idle]`.
+            Self::Name(name) | Self::Cgroup(name) if name.starts_with(['[', '\\']) => {
+                write!(f, "\\{name}")
+            }
+            Self::Name(name) | Self::Cgroup(name) => f.write_str(name),
+            Self::Other(remainder) => remainder.fmt(f),
             Self::Core { socket, die, core } => write!(f, "S{socket}-D{die}-C{core}"),
             Self::Cluster { socket, die, cluster } => write!(f, "S{socket}-D{die}-CLS{cluster}"),
             Self::Cache { socket, die, level, id } => write!(f, "S{socket}-D{die}-L{level}-ID{id}"),
@@ -106,6 +161,11 @@ impl fmt::Display for Place {
 impl Aggregation {
     /// Whether a place is a part of the topology that holds several CPUs.
     pub fn is_topological(self) -> bool {
-        !matches!(self, Self::Global | Self::Cpu | Self::CpuShowingCore | Self::Thread)
+        !matches!(self, Self::Global | Self::Cpu | Self::CpuShowingCore) && !self.is_by_task()
+    }
+
+    /// Whether places are made of tasks. They then differ from one interval to the next.
+    pub fn is_by_task(self) -> bool {
+        matches!(self, Self::Thread | Self::Process | Self::Name | Self::Cgroup)
     }
 }

@@ -6,11 +6,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use pmu_plan::{Plan, Quantity, RowId, Source, Tool};
+use pmu_plan::{MetricId, Plan, RowId};
 
 use crate::metrics::Evaluator;
 use crate::{
-    Aggregation, Caveat, Count, CountTable, Frame, Layout, MetricValue, Missing, Place, Sum, Usage,
+    Aggregation, Caveat, Count, CountTable, Frame, Layout, MetricValue, Missing, Place, Usage,
 };
 
 /// The counts and metrics of one window of time.
@@ -78,6 +78,28 @@ impl Readings {
         self.table.layout.rows[row.0].clone()
     }
 
+    /// The count of a row at the place at this position, if it has one there.
+    pub fn count_at(&self, row: RowId, place: usize) -> Option<&Count> {
+        Some(&self.counts()[self.table.layout.cell_at(row, place)?])
+    }
+
+    /// The same of a metric.
+    pub fn metric_at(&self, metric: MetricId, place: usize) -> Option<&MetricValue> {
+        let count = self.table.layout.cell_at(self.plan()[metric].row, place)?;
+        let beside = &self.metrics[self.metrics.partition_point(|value| value.count < count)..];
+        beside.iter().take_while(|value| value.count == count).find(|value| value.metric == metric)
+    }
+
+    /// The word for what `place` is, as the key of a column: `cpu`, `process` and so on.
+    pub fn kind_of(&self, place: &Place) -> &'static str {
+        match self.aggregation() {
+            Aggregation::Thread => "thread",
+            Aggregation::Process | Aggregation::Name => "process",
+            Aggregation::Cgroup => "cgroup",
+            _ => place.kind(),
+        }
+    }
+
     /// A count in its event's unit, such as milliseconds or joules.
     ///
     /// # Errors
@@ -112,30 +134,6 @@ impl Readings {
         let rows = self.plan()[value.metric].formula.inputs.iter().flatten();
         let cells = rows.filter_map(|&row| layout.cell_at(row, counts[value.count].place));
         cells.map(|cell| counts[cell].percent_running()).fold(100.0, f64::min)
-    }
-
-    /// A row's count over all of its places, if it has any.
-    pub fn overall(&self, row: RowId) -> Option<Count> {
-        let copies = &self.table.layout.copies;
-        let cells = self
-            .positions(row)
-            .filter(|cell| copies.binary_search_by_key(cell, |&(_, to)| to).is_err());
-        let mut counts = cells.map(|cell| &self.counts()[cell]);
-        let first = counts.next()?;
-        if matches!(
-            self.plan().first_event(row).source,
-            Source::Constant(_) | Source::Tool(Tool::Duration)
-        ) {
-            return Some(*first);
-        }
-        let (mut sum, mut counters, mut absent) =
-            (Sum::of(first, Quantity::Count), first.counters, first.absent);
-        for count in counts {
-            sum.add(count);
-            counters += count.counters;
-            absent += count.absent;
-        }
-        Some(Count { counters, absent, place: first.place, ..sum.total() })
     }
 
     /// Takes each row from the pass that counted it, where `passes` has that pass's readings of the

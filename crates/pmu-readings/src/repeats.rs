@@ -5,7 +5,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Count, CountTable, Missing, Readings, Sum};
+use rustc_hash::FxHashMap;
+
+use crate::{Count, CountTable, Missing, Place, Readings, Sum};
 
 /// The running mean and variance of some numbers, by Welford's method.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -73,8 +75,24 @@ impl Repeats {
         repeats
     }
 
-    /// Takes another run of the same counters.
+    /// Takes another run of the same counters. A task that a run lacks counted nothing in it.
     pub fn add(&mut self, run: &Readings) {
+        let is_by_task =
+            run.aggregation().is_by_task() && run.aggregation() == self.table.layout.aggregation;
+        let aligned =
+            (is_by_task && run.places() != self.table.layout.places).then(|| self.align(run));
+        let run = aligned.as_ref().unwrap_or(run);
+        // Cgroups that appear in a later run have their rows after the others.
+        let known = self.table.counts.len();
+        if run.counts().len() > known
+            && run.table.layout.cells.starts_with(&self.table.layout.cells)
+            && run.table.layout.names.starts_with(&self.table.layout.names)
+        {
+            let old = self.table.layout.clone();
+            self.reshape(run, |count| {
+                old.rows.get(count.row.0).and_then(|_| old.cell_at(count.row, count.place))
+            });
+        }
         let (ours, theirs) = (&self.table.layout, &run.table.layout);
         let is_same_plan = Arc::ptr_eq(&ours.plan, &theirs.plan);
         let is_alike = ours.cells == theirs.cells && (is_same_plan || ours.names == theirs.names);
@@ -87,6 +105,45 @@ impl Repeats {
             self.table.layout = theirs.clone();
         }
         self.add_to_spreads(run);
+    }
+
+    /// Adds the places that are new in `run`, and returns it with all places.
+    fn align(&mut self, run: &Readings) -> Readings {
+        let old = self.table.layout.clone();
+        let mut places = old.places.clone();
+        let mut known: FxHashMap<&Place, usize> = old.places.iter().zip(0..).collect();
+        let position = |place| {
+            *known.entry(place).or_insert_with(|| {
+                places.push(Place::clone(place));
+                places.len() - 1
+            })
+        };
+        let place_of: Vec<_> = run.places().iter().map(position).collect();
+        let aligned = run.regroup(places, |place| Some(place_of[place]));
+        self.reshape(&aligned, |count| old.cell_at(count.row, count.place));
+        aligned
+    }
+
+    /// Takes the shape of `run`. `old_cell` gives the cell that one of its counts has had so far.
+    fn reshape(&mut self, run: &Readings, old_cell: impl Fn(&Count) -> Option<usize>) {
+        let runs = self.elapsed.count;
+        let so_far = |(cell, count): (usize, &Count)| match old_cell(count) {
+            Some(old) => self.sums[old],
+            None => {
+                let idle = Count {
+                    value: Err(Missing::Idle),
+                    enabled: 0,
+                    running: 0,
+                    elsewhere: 0,
+                    ..*count
+                };
+                let mut sum = Sum::of(&idle, run.table.quantity(cell));
+                (1..runs).for_each(|_| sum.add(&idle));
+                (sum, Spread { count: runs, ..Spread::default() })
+            }
+        };
+        self.sums = run.counts().iter().enumerate().map(so_far).collect();
+        self.table = run.table.clone();
     }
 
     fn add_to_spreads(&mut self, run: &Readings) {

@@ -20,8 +20,8 @@ pub struct CountTable {
     pub(crate) elapsed: Duration,
     pub(crate) usage: Option<Usage>,
     /// By cell, while a frame is taken in: how many parts it has had, and their sum if they are several.
-    parts: Vec<usize>,
-    sums: Vec<Option<Sum>>,
+    pub(crate) parts: Vec<usize>,
+    pub(crate) sums: Vec<Option<Sum>>,
 }
 
 impl Count {

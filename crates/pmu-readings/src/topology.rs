@@ -1,4 +1,4 @@
-//! The CPUs and threads that were counted, and the places that each belongs to.
+//! The CPUs and tasks that were counted, and the places that each belongs to.
 //!
 //! It is plain data, so that counts can be placed without the machine that they came from. It need
 //! hold only the kinds of place that will be asked for.
@@ -7,13 +7,15 @@ use std::collections::BTreeMap;
 
 use crate::{Aggregation, Place};
 
-/// Which core, cache, socket and so on each CPU is in, and what each thread is called.
+/// Which core, cache, socket and so on each CPU is in, and which place each task is in.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Topology {
     pub(crate) cpus: BTreeMap<u32, Vec<Place>>,
     /// What belongs to no CPU, such as the elapsed time, is shown with the first that was added.
     pub(crate) first_cpu: Option<u32>,
-    pub(crate) threads: BTreeMap<u32, String>,
+    pub(crate) task_places: Vec<Place>,
+    /// By the task of a site, a position in `task_places`.
+    pub(crate) tasks: BTreeMap<u32, usize>,
 }
 
 /// A [`Topology`] does not say which place of some kind a CPU is in.
@@ -31,9 +33,10 @@ impl Topology {
         self.cpus.entry(cpu).or_default().extend(places);
     }
 
-    /// Names a thread.
-    pub fn add_thread(&mut self, tid: u32, name: impl Into<String>) {
-        self.threads.insert(tid, name.into());
+    /// Adds a place for these tasks, after the earlier ones. It is apart from any other of the same name.
+    pub fn add_tasks(&mut self, place: Place, tasks: impl IntoIterator<Item = u32>) {
+        self.tasks.extend(tasks.into_iter().map(|task| (task, self.task_places.len())));
+        self.task_places.push(place);
     }
 
     /// The place that the counts of `cpu` are summed by.
@@ -53,7 +56,9 @@ impl Topology {
             _ => None,
         };
         match aggregation {
-            Aggregation::Global | Aggregation::Thread => Ok(Place::Everywhere),
+            _ if aggregation == Aggregation::Global || aggregation.is_by_task() => {
+                Ok(Place::Everywhere)
+            }
             Aggregation::Cpu | Aggregation::CpuShowingCore => Ok(Place::Cpu(cpu)),
             _ => {
                 let known = self.cpus.get(&cpu).into_iter().flatten();

@@ -107,8 +107,7 @@ impl Tree {
             .metrics()
             .iter()
             .map(|value| (value.metric, readings.counts()[value.count].place, value.value));
-        let count_of =
-            |row, place| Some(readings.counts()[readings.table.layout.cell_at(row, place)?]);
+        let count_of = |row, place| readings.count_at(row, place).copied();
         Self::gather(readings, values, count_of, |place| readings.places()[place].clone())
     }
 

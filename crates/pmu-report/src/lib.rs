@@ -2,6 +2,7 @@
 
 mod checkup;
 pub mod format;
+mod grid;
 pub mod html;
 mod list;
 mod notes;
@@ -11,6 +12,7 @@ mod topdown;
 
 pub use checkup::CheckupView;
 pub use format::{compact, trim_zeros};
+pub use grid::Column;
 pub use list::{Descriptions, ListView, MetricLayout};
 pub use notes::Notes;
 pub use plan::{EncodedEvent, PlanView};

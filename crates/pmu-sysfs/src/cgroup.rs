@@ -88,6 +88,10 @@ fn is_pattern(text: &str) -> bool {
     text.contains(|letter| "{}[]()|*+?^$".contains(letter))
 }
 
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split([',', '\n', '\r']).filter(|item| !item.is_empty())
+}
+
 impl Cgroups {
     /// The descriptor that `perf_event_open` takes for a cgroup, or `None` if there is no such cgroup.
     /// See `PERF_FLAG_PID_CGROUP` in
@@ -118,7 +122,7 @@ impl Cgroups {
     pub fn select(&self, list: &str) -> Result<Vec<String>> {
         let all = if is_pattern(list) { self.all()? } else { Vec::new() };
         let mut names: Vec<String> = Vec::new();
-        for item in list.split([',', '\n', '\r']).filter(|item| !item.is_empty()) {
+        for item in items(list) {
             let exists = |name: &str| matches!(self.open(name), Ok(Some(_)));
             if is_pattern(item) && exists(item) {
                 names.push(item.to_owned());
@@ -126,8 +130,7 @@ impl Cgroups {
             }
             let before = names.len();
             if is_pattern(list) {
-                let pattern = Regex::new(&from_posix_basic(item))
-                    .map_err(|why| self.0.malformed(item, why))?;
+                let pattern = self.compile(item)?;
                 names.extend(all.iter().filter(|name| pattern.is_match(name)).cloned());
             }
             if names.len() == before && !is_pattern(item) {
@@ -141,8 +144,45 @@ impl Cgroups {
         Ok(names)
     }
 
+    /// Those of `names` that the patterns in a list select. A list of plain names has none.
+    ///
+    /// # Errors
+    ///
+    /// If a pattern is invalid.
+    pub fn matching(&self, list: &str, names: &[String]) -> Result<Vec<String>> {
+        let patterns =
+            items(list).filter(|_| is_pattern(list)).map(|item| Ok((item, self.compile(item)?)));
+        let patterns = patterns.collect::<Result<Vec<_>>>()?;
+        let matches = |name: &&String| {
+            patterns.iter().any(|(item, pattern)| item == name || pattern.is_match(name))
+        };
+        Ok(names.iter().filter(matches).cloned().collect())
+    }
+
+    fn compile(&self, item: &str) -> Result<Regex> {
+        Regex::new(&from_posix_basic(item)).map_err(|why| self.0.malformed(item, why))
+    }
+
+    /// The id that samples give for a cgroup, if it exists. A later one of the same name has another.
+    pub fn id(&self, name: &str) -> Option<u64> {
+        let name = format!("./{name}");
+        self.0.inode(&name).or_else(|| self.0.inode(unescape_name(&name)))
+    }
+
+    /// The name of the cgroup that has this path in the kernel's records. It cannot be told if only a part
+    /// of the hierarchy is mounted, as in a container.
+    pub fn name_of(&self, path: &[u8]) -> Option<String> {
+        const ROOT_ID: u64 = 1;
+        let relative = path.strip_prefix(b"/").filter(|_| self.id("") == Some(ROOT_ID))?;
+        Some(escape_name(std::ffi::OsStr::from_bytes(relative).as_ref()))
+    }
+
     /// Every cgroup as it is now, sorted: `/` for the root, and the others without a leading slash.
-    fn all(&self) -> Result<Vec<String>> {
+    ///
+    /// # Errors
+    ///
+    /// If the hierarchy cannot be listed.
+    pub fn all(&self) -> Result<Vec<String>> {
         let mut paths = vec![PathBuf::new()];
         let mut next = 0;
         while let Some(parent) = paths.get(next).cloned() {

@@ -60,6 +60,10 @@ impl Dir {
         }
     }
 
+    pub(crate) fn inode(&self, name: impl AsRef<Path>) -> Option<u64> {
+        fs::statat(&self.fd, name.as_ref(), fs::AtFlags::empty()).ok().map(|status| status.st_ino)
+    }
+
     /// Parses a one-value attribute, which the kernel hands over in a single read.
     pub(crate) fn parse_with<T, E: Display>(
         &self,

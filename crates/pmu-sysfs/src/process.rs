@@ -125,6 +125,11 @@ impl Machine {
         self.proc().ok()?.optional(&format!("{tid}/comm")).ok()?
     }
 
+    /// The process that a thread belongs to.
+    pub fn process_of(&self, tid: u32) -> Option<u32> {
+        field(&self.proc().ok()?.text(&format!("{tid}/status")).ok()?, "Tgid")?.parse().ok()
+    }
+
     /// What the kernel says of a process as a whole, if it exists.
     pub fn process_status(&self, pid: u32) -> Option<TaskStatus> {
         self.task_status(pid, &format!("{pid}/stat")).ok()?

@@ -93,6 +93,7 @@ pub(super) fn all(cli: &Path, perf: &str, args: &Args, scratch: &Path) -> Result
     cases.extend([
         case("stat, default events", "stat /bin/true"),
         case("stat -a", "stat -a /bin/true"),
+        case("stat -a --per-thread", "stat -a --per-thread /bin/true"),
         case("stat -r 200", &format!("stat -r 200 -e {FOUR} /bin/true")),
         case("stat -r 200, default events", "stat -r 200 /bin/true"),
         case(

@@ -71,12 +71,12 @@ pub(super) fn giant(root: &Path) -> Result<Environment> {
     expand(&text, root)
 }
 
-/// Starts threads that sleep for as long as this process lives.
-pub(super) fn add_idle_threads(count: usize) -> Result<()> {
+/// Starts threads that wake after each `nap`, for as long as this process lives.
+pub(super) fn add_threads(count: usize, nap: std::time::Duration) -> Result<()> {
     for _ in 0..count {
-        std::thread::Builder::new().stack_size(64 << 10).spawn(|| {
+        std::thread::Builder::new().stack_size(64 << 10).spawn(move || {
             loop {
-                std::thread::park()
+                std::thread::sleep(nap)
             }
         })?;
     }

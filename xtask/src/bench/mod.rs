@@ -5,6 +5,7 @@
 
 mod cases;
 mod machines;
+mod tasks;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
@@ -30,6 +31,9 @@ pub(crate) struct Args {
     /// A program that only opens four software counters, runs its arguments and reads the counters.
     #[arg(long)]
     floor: Option<PathBuf>,
+    /// Instead, time the counting by task and cgroup, as root.
+    #[arg(long)]
+    tasks: bool,
     /// About how many seconds to spend on a case.
     #[arg(long, default_value_t = 2.0)]
     seconds: f64,
@@ -45,11 +49,17 @@ pub(crate) fn run(args: &Args) -> Result<()> {
     }
     let cli = args.cli.clone().unwrap_or_else(|| crate::workspace("target/release/pmu-cli"));
     let scratch = tempfile::tempdir()?;
-    let cases = cases::all(&cli, &perf, args, scratch.path())?;
+
     println!("| Case | pmu-cli | Peer | Its time | Ratio |\n|---|--:|---|--:|--:|");
     let filter = args.filter.as_deref().unwrap_or_default();
-    for case in cases.into_iter().filter(|case| case.name.contains(filter)) {
-        machines::add_idle_threads(case.threads)?;
+    if args.tasks {
+        return tasks::run(&cli, &perf, scratch.path(), filter);
+    }
+    for case in cases::all(&cli, &perf, args, scratch.path())?
+        .into_iter()
+        .filter(|case| case.name.contains(filter))
+    {
+        machines::add_threads(case.threads, Duration::MAX)?;
         let times = race(&case, Duration::from_secs_f64(args.seconds))
             .with_context(|| case.name.clone())?;
         let peer = match (&case.peer, times.get(1)) {

@@ -104,7 +104,12 @@ impl EventFlags {
 
     /// The user's own bundles, which are read only if a bundle is asked for.
     pub(crate) fn user_bundles(&self) -> Result<UserBundles> {
-        if self.bundle.is_empty() {
+        self.all_user_bundles(false)
+    }
+
+    /// The same, or with `may_change` in any case.
+    pub(crate) fn all_user_bundles(&self, may_change: bool) -> Result<UserBundles> {
+        if self.bundle.is_empty() && !may_change {
             Ok(UserBundles::default())
         } else {
             Ok(pmu_counters::Environment::user_bundles(self.bundle_file.as_deref())?)

@@ -15,6 +15,9 @@ pub(crate) struct PlaceFlags {
     /// Count everything once for each of these cgroups, given by names or regular expressions
     #[arg(long, value_name = "CGROUPS")]
     pub(crate) for_each_cgroup: Option<String>,
+    /// With --for-each-cgroup, follow the CPUs' switches even for a few cgroups; this takes no BPF
+    #[arg(long)]
+    pub(crate) bpf_counters: bool,
     /// Show each CPU and each instance of a PMU on its own
     #[arg(short = 'A', long, visible_alias = "no-merge")]
     no_aggr: bool,

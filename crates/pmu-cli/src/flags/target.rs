@@ -2,12 +2,13 @@
 
 use std::ffi::OsString;
 
-use anyhow::{Result, ensure};
-use pmu_counters::{Aggregation, Command, Selection, Setup, Target};
-use pmu_plan::{Plan, Request};
+use anyhow::{Context, Result, ensure};
+use pmu_counters::{Aggregation, Command, Ranking, Selection, Setup, Target};
+use pmu_plan::{Plan, Request, Scope};
 use pmu_report::Subject;
 use pmu_sysfs::Machine;
 
+use super::ids::{self, Ids};
 use super::places::PlaceFlags;
 
 #[derive(clap::Args)]
@@ -25,11 +26,11 @@ pub(crate) struct TargetFlags {
     /// Count on every CPU
     #[arg(short, long)]
     pub(crate) all_cpus: bool,
-    /// Count these running processes
-    #[arg(short, long, value_name = "PIDS", value_parser = ids)]
+    /// Count these running processes, given by their ids or names
+    #[arg(short, long, value_name = "PIDS", value_parser = ids::processes)]
     pid: Vec<Ids>,
     /// Count these running threads
-    #[arg(short, long, value_name = "TIDS", value_parser = ids)]
+    #[arg(short, long, value_name = "TIDS", value_parser = ids::threads)]
     tid: Vec<Ids>,
     /// Count the events before this in these cgroups, by position
     #[arg(short = 'G', long, value_name = "CGROUPS", conflicts_with = "for_each_cgroup")]
@@ -41,7 +42,15 @@ pub(crate) struct TargetFlags {
     inherit: bool,
     /// Show each thread on its own
     #[arg(long)]
-    pub(crate) per_thread: bool,
+    per_thread: bool,
+    /// Show each process on its own
+    #[arg(long, conflicts_with = "per_thread")]
+    per_process: bool,
+    /// Sum the processes of each name
+    #[arg(long, conflicts_with_all = ["per_thread", "per_process"])]
+    per_name: bool,
+    #[command(flatten)]
+    order: OrderFlags,
     /// With -A, show a core's sum of a percore event for each of its CPUs
     #[arg(long)]
     pub(crate) percore_show_thread: bool,
@@ -53,20 +62,34 @@ pub(crate) struct TargetFlags {
     pub(crate) no_affinity: bool,
 }
 
-#[derive(Clone)]
-struct Ids(Vec<u32>);
+/// The order of tasks.
+#[derive(clap::Args)]
+#[group(skip)]
+pub(crate) struct OrderFlags {
+    /// Put tasks in the order of this event or metric [default: the first of -e, or else CPU time]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) sort: Option<String>,
+    /// Show only the N largest tasks, and a row for the rest
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub(crate) top: Option<u32>,
+}
 
-/// A list of ids as people type it, or as `pidof`, `pgrep` and `tr` print it.
-fn ids(text: &str) -> Result<Ids, String> {
-    let words = text
-        .split(|letter: char| letter == ',' || letter.is_whitespace())
-        .filter(|word| !word.is_empty());
-    let id = |word: &str| match word.parse::<i32>() {
-        Ok(id @ 1..) => Ok(id.cast_unsigned()),
-        _ => Err(format!("'{word}' is not the id of a process or thread")),
-    };
-    let ids: Vec<_> = words.map(id).collect::<Result<_, _>>()?;
-    if ids.is_empty() { Err("the list is empty".to_owned()) } else { Ok(Ids(ids)) }
+impl OrderFlags {
+    pub(crate) fn is_given(&self) -> bool {
+        self.sort.is_some() || self.top.is_some()
+    }
+
+    /// `plan` is that of `request`.
+    pub(crate) fn ranking(&self, request: &Request, plan: &Plan) -> Result<Ranking> {
+        let ranking = self.ranking_or(plan, None)?;
+        Ok(if request.events.is_empty() { ranking.or_by_time(plan) } else { ranking })
+    }
+
+    /// `usual` names what tasks are sorted by unless `--sort` does.
+    pub(crate) fn ranking_or(&self, plan: &Plan, usual: Option<&str>) -> Result<Ranking> {
+        Ranking::new(plan, self.sort.as_deref().or(usual), self.top.map(|most| most as usize))
+            .context("--sort")
+    }
 }
 
 impl TargetFlags {
@@ -84,6 +107,7 @@ pub(crate) struct Job {
     pub(crate) plan: Plan,
     pub(crate) setup: Setup,
     pub(crate) subject: Subject,
+    pub(crate) ranking: Ranking,
 }
 
 /// All the flags that bear on the target.
@@ -100,6 +124,22 @@ impl Aim<'_> {
         !self.target.pids().is_empty() || !self.target.tids().is_empty()
     }
 
+    pub(crate) fn aggregation(&self) -> Aggregation {
+        match self.places.aggregation() {
+            _ if self.target.per_process => Aggregation::Process,
+            _ if self.target.per_name => Aggregation::Name,
+            Aggregation::Cpu if self.target.percore_show_thread => Aggregation::CpuShowingCore,
+            Aggregation::Cpu => Aggregation::Cpu,
+            _ if self.target.per_thread => Aggregation::Thread,
+            other => other,
+        }
+    }
+
+    /// Whether software events are best read in groups, as they are on CPUs.
+    pub(crate) fn batches_software(&self) -> Result<bool> {
+        Ok(self.selection()?.scope() != Scope::Tasks || self.aggregation().is_by_task())
+    }
+
     pub(crate) fn selection(&self) -> Result<Selection> {
         let mut selection = Selection::default();
         selection.processes = self.target.pids();
@@ -107,8 +147,7 @@ impl Aim<'_> {
         selection.cpus = self.places.cpus()?;
         let is_implied = self.places.cpu.is_some() || self.is_machine_wide;
         selection.whole_machine = self.target.all_cpus || selection.cpus.is_none() && is_implied;
-        selection.by_thread =
-            self.target.per_thread && self.places.aggregation() != Aggregation::Cpu;
+        selection.by_task = self.aggregation().is_by_task();
         selection.has_command = !self.command.words.is_empty();
         Ok(selection)
     }
@@ -119,34 +158,52 @@ impl Aim<'_> {
         let subject = self.subject(&target);
 
         let on_cpus = matches!(target, Target::Cpus(_));
-        let aggregation = match self.places.aggregation() {
-            Aggregation::Cpu if self.target.percore_show_thread => Aggregation::CpuShowingCore,
-            Aggregation::Cpu => Aggregation::Cpu,
-            _ if self.target.per_thread => Aggregation::Thread,
-            other => other,
-        };
-        let by_cpu = !matches!(aggregation, Aggregation::Global | Aggregation::Thread);
-        ensure!(on_cpus || !by_cpu, "-A and --per-core to --per-node need -a or -C");
-        ensure!(
-            on_cpus || self.target.cgroup.is_empty() && self.places.for_each_cgroup.is_none(),
-            "-G and --for-each-cgroup need -a or -C"
-        );
-        ensure!(
-            aggregation != Aggregation::Thread
-                || self.is_attached()
-                || target == Target::AllThreads,
-            "--per-thread needs -p, -t or -a"
-        );
-        if let Some(list) = &self.places.for_each_cgroup {
-            let cgroups = machine.cgroups()?.select(list)?;
-            ensure!(!cgroups.is_empty(), "no cgroup matches '{list}'");
-            plan = plan.for_each_cgroup(&cgroups)?;
+        let aggregation = self.aggregation();
+        let has_cgroups = !self.target.cgroup.is_empty() || self.places.for_each_cgroup.is_some();
+        if aggregation.is_by_task() {
+            ensure!(
+                !has_cgroups,
+                "--per-thread, --per-process and --per-name do not go with -G or --for-each-cgroup"
+            );
+            ensure!(
+                aggregation == Aggregation::Thread
+                    || self.places.aggregation() == Aggregation::Global,
+                "--per-process and --per-name do not go with -A, or --per-core to --per-node"
+            );
+        } else {
+            ensure!(
+                on_cpus || aggregation == Aggregation::Global,
+                "-A and --per-core to --per-node need -a or -C"
+            );
+            ensure!(on_cpus || !has_cgroups, "-G and --for-each-cgroup need -a or -C");
+            ensure!(
+                !self.target.order.is_given(),
+                "--sort and --top need --per-thread, --per-process or --per-name"
+            );
         }
+        let ranking = self.target.order.ranking(request, &plan)?;
         let mut setup = Setup::new(target);
         setup.aggregation = aggregation;
         setup.inherit = !self.target.no_inherit;
         setup.affinity = !self.target.no_affinity;
-        Ok(Job { plan, setup, subject })
+        match &self.places.for_each_cgroup {
+            None => {}
+            Some(list) if self.places.bpf_counters => setup.each_cgroup = Some(list.clone()),
+            Some(list) => {
+                let hierarchy = machine.cgroups()?;
+                let cgroups = hierarchy.select(list)?;
+                ensure!(!cgroups.is_empty(), "no cgroup matches '{list}'");
+                let exists = |name: &String| hierarchy.id(name).is_some();
+                if setup.has_costly_cgroups(machine, &plan, cgroups.len())
+                    && cgroups.iter().any(exists)
+                {
+                    setup.each_cgroup = Some(list.clone());
+                } else {
+                    plan = plan.for_each_cgroup(&cgroups)?;
+                }
+            }
+        }
+        Ok(Job { plan, setup, subject, ranking })
     }
 
     pub(crate) fn command(&self) -> Result<Option<Command>> {

@@ -161,8 +161,7 @@ struct Refused {
     iostat: Option<Option<String>>,
     #[arg(long, hide = true, alias = "enable-tpebs-recording")]
     record_tpebs: bool,
-    #[arg(long, hide = true)]
-    bpf_counters: bool,
+
     #[arg(short = 'b', long, hide = true, alias = "bpf-attr-map")]
     bpf_prog: Option<String>,
     #[arg(short = 'g', long, hide = true)]
@@ -180,8 +179,7 @@ impl TimeFlags {
 impl Flags {
     /// Checks what clap cannot. `after_dashes` says whether the command follows `--`.
     pub(super) fn validate(&self, after_dashes: bool) -> Result<()> {
-        let Refused { iostat, record_tpebs, bpf_counters, bpf_prog, group, pfm_events } =
-            &self.refused;
+        let Refused { iostat, record_tpebs, bpf_prog, group, pfm_events } = &self.refused;
         ensure!(
             !group,
             "perf no longer has -g and --group; put the events in braces: -e '{{cycles,instructions}}'"
@@ -196,7 +194,7 @@ impl Flags {
         let refusals = [
             (iostat.is_some(), "--iostat"),
             (*record_tpebs, "--record-tpebs"),
-            (*bpf_counters || bpf_prog.is_some(), "counting with BPF (--bpf-counters, --bpf-prog)"),
+            (bpf_prog.is_some(), "counting in a BPF program (--bpf-prog)"),
             (is_first("record"), "stat record"),
             (is_first("report"), "stat report"),
         ];

@@ -6,10 +6,10 @@
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
-use pmu_counters::{Control, Delay, Environment, Timing, Trial};
-use pmu_plan::{Metric, Placement, Plan, Planner, Request, Scope, TreeRequest};
+use pmu_counters::{Aggregation, Control, Delay, Environment, Target, Timing, Trial};
+use pmu_plan::{Metric, Placement, Plan, Planner, Request, TreeRequest};
 
 use super::Flags;
 use crate::flags::{Aim, EventFlags, Job};
@@ -52,7 +52,7 @@ impl Flags {
         let has_no_verdict = self.output.field_separator.is_some()
             || self.output.json_output && self.is_metric_only();
         request.metric_options.thresholds &= !has_no_verdict && !self.presets.topdown;
-        request.batch_software = request.scope != Scope::Tasks;
+        request.batch_software = self.aim().batches_software()?;
         request.no_multiplex = self.time.no_multiplex;
         if self.draws_trees() {
             request.add_tree_of_metrics();
@@ -86,6 +86,13 @@ impl Flags {
         let plan = self.plan(&planner, &request)?;
         let mut job = self.aim().job(&environment.machine, &request, plan)?;
         job.setup.scale = !self.output.no_scale;
+        job.setup.keep_totals =
+            self.timing().interval.is_none() || self.output.summary || self.output.html.is_some();
+        let has_ids = matches!(job.setup.aggregation, Aggregation::Thread | Aggregation::Process);
+        ensure!(
+            !has_ids || self.time.runs() < 2 || job.setup.target != Target::SessionCommand,
+            "each run of a command has new threads and processes, so -r has nothing to average; use --per-name"
+        );
         Ok(job)
     }
 

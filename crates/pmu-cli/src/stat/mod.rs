@@ -32,14 +32,14 @@ impl Subcommand for Flags {
         )?;
         let (log, control) = (output::log_descriptor(&self)?, self.control()?);
         let environment = Environment::new()?;
-        let Job { plan, mut setup, subject } = self.job(&environment, matches)?;
+        let Job { plan, mut setup, subject, ranking } = self.job(&environment, matches)?;
         if self.output.dry_run {
             io::stdout().write_all(PlanView(&plan).to_string().as_bytes())?;
             return Ok(0);
         }
         let file = output::open_file(&self, log)?;
         let signals = Signals::catch()?.adopt_orphans();
-        let mut output = Output::new(&self, file, subject, &signals)?;
+        let mut output = Output::new(&self, file, subject, ranking, &signals)?;
         setup.keep_incomplete = output.shows_caveats_with_values();
         raise_descriptor_limit();
         if self.aim().is_attached() && (self.target.all_cpus || self.places.cpu.is_some()) {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pmu_counters::{Aggregation, Missing, Outcome, Readings, Repeats, Signals};
+use pmu_counters::{Aggregation, Missing, Outcome, Ranking, Readings, Repeats, Signals};
 use pmu_report::html::StatPage;
 use pmu_report::{Layout, Notes, Printer, Style, Subject, TreeView};
 
@@ -26,6 +26,8 @@ pub(super) struct Output<'s> {
     /// The results say in one line that the task never ran on a type of core.
     folds_unused_cores: bool,
 
+    /// They are a table of tasks.
+    is_table: bool,
     shows_times: bool,
 }
 
@@ -54,6 +56,7 @@ impl<'s> Output<'s> {
         flags: &Flags,
         file: Option<File>,
         subject: Subject,
+        ranking: Ranking,
         signals: &'s Signals,
     ) -> Result<Self> {
         let own = &flags.output;
@@ -82,11 +85,10 @@ impl<'s> Output<'s> {
         view.color = style.color;
         view.target = flags.aim().words();
         style.tree = Some(view.clone());
+        style.ranking = ranking.clone();
         style.lead_with_bundles = !flags.events.bundle.is_empty();
-        let folds_unused_cores = is_text
-            && !style.metric_only
-            && flags.places.aggregation() == Aggregation::Global
-            && !flags.target.per_thread;
+        let folds_unused_cores =
+            is_text && !style.metric_only && flags.aim().aggregation() == Aggregation::Global;
         Ok(Self {
             results,
             is_text,
@@ -96,13 +98,15 @@ impl<'s> Output<'s> {
                 (
                     StatPage::new(subject.clone())
                         .during(flags.aim().command_line())
-                        .with_view(view.clone()),
+                        .with_view(view.clone())
+                        .with_ranking(ranking.clone()),
                     file,
                 )
             }),
             printer: Printer::new(style, subject),
             notes: Notes::default(),
             is_quiet: own.quiet,
+            is_table: is_text && flags.aim().aggregation().is_by_task(),
             shows_times: own.verbose > 0,
         })
     }
@@ -162,6 +166,12 @@ impl<'s> Output<'s> {
 
     /// Prints the notes on what has been printed, and returns the page that is still to be written.
     pub(super) fn finish(mut self, has_printed: bool) -> Option<(StatPage, Destination)> {
+        if self.is_table {
+            // The table has a dash for these.
+            [Missing::Idle, Missing::OtherCoreType, Missing::Undefined]
+                .into_iter()
+                .for_each(|why| self.notes.forget(why));
+        }
         if self.folds_unused_cores {
             self.notes.forget(Missing::OtherCoreType);
         }

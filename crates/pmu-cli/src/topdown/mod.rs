@@ -9,10 +9,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{ArgMatches, value_parser};
-use pmu_counters::{Environment, Progress, Session, Signals, Trial, raise_descriptor_limit};
-use pmu_plan::{Planner, Request, Scope, TreeRequest};
+use pmu_counters::{
+    Aggregation, Environment, Progress, Session, Signals, Target, Trial, raise_descriptor_limit,
+};
+use pmu_plan::{Planner, Request, TreeRequest};
 use pmu_report::TreeView;
 use pmu_report::html::StatPage;
 
@@ -87,13 +89,18 @@ impl Flags {
         request.scope = self.aim().selection()?.scope();
 
         self.modes.apply(&mut request);
-        request.batch_software = request.scope != Scope::Tasks;
+        request.batch_software = self.aim().batches_software()?;
         request.no_multiplex = self.drilldown;
         let mut job = self.aim().job(planner.machine(), &request, planner.plan(&request)?)?;
         let cgroups: Vec<_> = self.target.cgroup.iter().flat_map(|list| list.split(',')).collect();
         if !cgroups.is_empty() {
             job.plan = job.plan.for_each_cgroup(&cgroups)?;
         }
+        let is_by_id = matches!(job.setup.aggregation, Aggregation::Thread | Aggregation::Process);
+        ensure!(
+            !is_by_id || !self.drilldown || job.setup.target != Target::SessionCommand,
+            "each run of a command has new threads and processes, so --drilldown needs --per-name"
+        );
         job.setup.keep_incomplete = !self.json_output;
         Ok(job)
     }
@@ -167,7 +174,7 @@ impl Subcommand for Flags {
         let signals = Signals::catch()?.adopt_orphans();
         let page = html.as_ref().map(|_| StatPage::new(job.subject.clone()));
         let results = Results::new(file, !self.json_output, &signals);
-        let mut output = Output::new(results, page, view, self.json_output);
+        let mut output = Output::new(results, page, view, self.json_output, job.ranking.clone());
         raise_descriptor_limit();
 
         let mut progress = Progress::default();

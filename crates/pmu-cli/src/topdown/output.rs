@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use pmu_counters::{Hooks, Missing, Observer, Outcome, Progress, Readings};
+use pmu_counters::{Hooks, Missing, Observer, Outcome, Progress, Ranking, Readings};
 use pmu_readings::Tree;
 use pmu_report::html::StatPage;
 use pmu_report::{Notes, TreeView};
@@ -17,6 +17,7 @@ pub(super) struct Output<'s> {
     page: Option<StatPage>,
     pub(super) view: TreeView,
     is_json: bool,
+    ranking: Ranking,
     notes: Notes,
     runs: u64,
     has_intervals: bool,
@@ -28,6 +29,7 @@ impl<'s> Output<'s> {
         page: Option<StatPage>,
         mut view: TreeView,
         is_json: bool,
+        ranking: Ranking,
     ) -> Self {
         view.color = results.has_color();
         Self {
@@ -36,9 +38,17 @@ impl<'s> Output<'s> {
             page,
             view,
             is_json,
+            ranking,
             notes: Notes::default(),
             runs: 0,
             has_intervals: false,
+        }
+    }
+
+    fn trees_of(&self, readings: &Readings) -> Vec<Tree> {
+        match readings.aggregation().is_by_task() {
+            true => Tree::by_place(&self.ranking.apply(readings)),
+            false => Tree::by_place(readings),
         }
     }
 
@@ -81,7 +91,7 @@ impl Observer for Output<'_> {
     fn interval(&mut self, time: Duration, readings: &Readings) -> io::Result<()> {
         self.has_intervals = true;
         self.page.iter_mut().for_each(|page| page.interval(time, readings));
-        let trees = Tree::by_place(readings);
+        let trees = self.trees_of(readings);
         self.results.print(&match self.is_json {
             true => self.view.json(&trees, Some(time)),
             false => format!("\n At {:.3} s:\n{}", time.as_secs_f64(), self.view.trees(&trees)),
@@ -99,7 +109,8 @@ impl Hooks for Output<'_> {
     fn after_run(&mut self, mut outcome: Outcome<'_>, progress: &mut Progress) -> Result<()> {
         self.runs += 1;
         if outcome.is_complete || progress.is_cut_short {
-            Tree::graft(&mut self.trees, Tree::by_place(outcome.readings));
+            let trees = self.trees_of(outcome.readings);
+            Tree::graft(&mut self.trees, trees);
             self.notes.observe(outcome.readings);
             self.page
                 .iter_mut()

@@ -92,7 +92,7 @@ fn what_only_perf_has_is_refused_by_name() {
         ("record true", "stat record"),
         ("report", "stat report"),
         ("--iostat true", "--iostat"),
-        ("--bpf-counters true", "BPF"),
+        ("--bpf-prog 1 true", "BPF"),
         ("-e cs:b true", "BPF"),
         ("--record-tpebs true", "--record-tpebs"),
         ("-e drm_i915/x/ true", "drm"),

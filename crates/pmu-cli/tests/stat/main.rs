@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod cgroups;
 mod command;
 mod counts;
 mod drop_in;
@@ -11,6 +12,7 @@ mod incomplete;
 mod layouts;
 mod safety;
 mod targets;
+mod tasks;
 mod time;
 
 /// A command that makes exactly this many `write` calls.

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::{Arc, LazyLock};
 
-use pmu_events::Catalog;
+use pmu_events::Catalogs;
 use pmu_plan::{Attr, Plan, Planner, Request, Scope, UserBundles};
 use pmu_sysfs::Machine;
 
@@ -87,13 +87,9 @@ impl MeterBuilder {
     /// # Errors
     /// If the user's bundle file has a mistake.
     pub fn bundle_names(&self) -> Result<Vec<String>, MeterError> {
-        let mut names: Vec<_> = self.user_bundles()?.names().map(str::to_owned).collect();
-        for bundle in Catalog::builtin().bundles() {
-            names.push(bundle?.name().to_owned());
-        }
-        names.sort_unstable();
-        names.dedup();
-        Ok(names)
+        let (catalogs, bundles) = (Catalogs::builtin(), self.user_bundles()?);
+        let names = Planner::new(&MACHINE, &catalogs).with_bundles(&bundles).bundle_names()?;
+        Ok(names.into_iter().map(str::to_owned).collect())
     }
 
     /// Opens the counters and starts them.

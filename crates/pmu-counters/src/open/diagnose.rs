@@ -116,6 +116,17 @@ impl<'m> Diagnosis<'m> {
         }
     }
 
+    /// Why the least demanding event on a whole CPU was refused.
+    pub(crate) fn cpu_refusal(&self, errno: Errno) -> Missing {
+        match probe::open(self.kernel, &Attr::DUMMY, None) {
+            Err(errno) => self.total_refusal(errno),
+            Ok(_) if errno == Errno::ACCESS && self.paranoid() > 0 => {
+                Missing::Paranoid { level: self.paranoid(), needed: 0 }
+            }
+            Ok(_) => self.total_refusal(errno),
+        }
+    }
+
     /// The cause of a refusal that has nothing to do with the event.
     pub(crate) fn shortage(&self, errno: Errno) -> Missing {
         match errno {

@@ -10,7 +10,7 @@ use pmu_plan::{Attr, Cohesion, Event, EventId, Group, Plan};
 use rustix::io::Errno;
 
 use crate::open::diagnose::Diagnosis;
-use crate::sys::kernel::{Kernel, Open, Site, Start};
+use crate::sys::kernel::{Kernel, Open, Site, Start, Writes};
 use crate::{Error, Missing};
 
 pub(crate) const CONTEXT_SWITCHES: u64 = 3;
@@ -70,7 +70,24 @@ pub(crate) struct Where<'a> {
     pub(crate) read_as_group: bool,
     /// The group has more than its leader, so that it must be [`complete`]d.
     pub(crate) has_members: bool,
+    pub(crate) writes: Writes,
     pub(crate) descriptor_ceiling: u64,
+}
+
+impl Where<'_> {
+    /// For an event that is in no group, and serves the counters instead of being one.
+    pub(crate) fn alone(site: Site, start: Start, writes: Writes) -> Self {
+        Self {
+            site,
+            cgroup: None,
+            start,
+            inherit: false,
+            read_as_group: false,
+            has_members: false,
+            writes,
+            descriptor_ceiling: u64::MAX,
+        }
+    }
 }
 
 /// Starts a group that was to start at once, now that its members have joined.
@@ -104,11 +121,11 @@ pub(crate) fn open_counter(
     at: Where<'_>,
     leader: Option<BorrowedFd<'_>>,
 ) -> Result<OwnedFd, Errno> {
-    let Where { site, cgroup, start, inherit, read_as_group, .. } = at;
+    let Where { site, cgroup, start, inherit, read_as_group, writes, .. } = at;
     // A topdown event that joins a running `slots` would be credited with a share of the past.
     let start = if start == Start::Now && at.has_members { Start::WhenEnabled } else { start };
     let read_as_group = read_as_group && leader.is_none();
-    let open = Open { attr, site, cgroup, leader, start, inherit, read_as_group };
+    let open = Open { attr, site, cgroup, leader, start, inherit, read_as_group, writes };
     // The kernel hands out the lowest free number, so a high one means that few are left.
     Some(kernel.open(&open)?)
         .filter(|fd| (fd.as_raw_fd() as u64) < at.descriptor_ceiling)

@@ -12,7 +12,7 @@ use rustix::io::{Errno, Result};
 use crate::Missing;
 use crate::open::affinity::Pin;
 use crate::open::diagnose::Diagnosis;
-use crate::sys::kernel::{Kernel, Open, Site, Start};
+use crate::sys::kernel::{Kernel, Open, Site, Start, Writes};
 use crate::sys::perf::Linux;
 
 /// Answers a planner's questions by opening events on the calling thread for a moment.
@@ -64,6 +64,7 @@ pub(crate) fn open(kernel: &dyn Kernel, attr: &Attr, leader: Option<&OwnedFd>) -
             start: Start::WhenEnabled,
             inherit: false,
             read_as_group: false,
+            writes: Writes::Nothing,
         })
     };
     match open(&attr) {

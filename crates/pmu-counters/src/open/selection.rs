@@ -18,8 +18,8 @@ pub struct Selection {
     pub cpus: Option<CpuSet>,
     /// `-a`.
     pub whole_machine: bool,
-    /// Count the whole machine through each of its threads instead of each CPU.
-    pub by_thread: bool,
+    /// The counts are to be split among threads, processes or names.
+    pub by_task: bool,
     /// There is a command to run.
     pub has_command: bool,
 }
@@ -33,8 +33,9 @@ impl Selection {
     pub fn scope(&self) -> Scope {
         match &self.cpus {
             _ if !self.processes.is_empty() || !self.threads.is_empty() => Scope::Tasks,
+            _ if self.by_task => Scope::Tasks,
             Some(cpus) if !self.whole_machine => Scope::Cpus(cpus.clone()),
-            None if self.by_thread || !self.is_machine_wide() => Scope::Tasks,
+            None if !self.is_machine_wide() => Scope::Tasks,
             cpus => Scope::Machine(cpus.clone()),
         }
     }
@@ -60,6 +61,7 @@ impl Selection {
                     .collect(),
             ),
             Scope::Tasks if !self.processes.is_empty() => Target::Processes(self.processes.clone()),
+            Scope::Tasks if self.cpus.is_some() => Target::Cpus(self.cpus.clone()),
             Scope::Tasks if self.is_machine_wide() => Target::AllThreads,
             Scope::Tasks if !only_uncore => Target::SessionCommand,
             scope => Target::Cpus(scope.listed_cpus().cloned()),

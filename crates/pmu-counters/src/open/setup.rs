@@ -3,7 +3,7 @@
 //! A plan says which events to count. A `Setup` adds whose they are, so that one plan can be opened on
 //! many targets.
 
-use pmu_plan::Scope;
+use pmu_plan::{Plan, Scope};
 use pmu_readings::Site;
 use pmu_sysfs::{CpuSet, Machine};
 
@@ -116,6 +116,17 @@ pub struct Setup {
     /// Give a count that has a [`Shortfall`](crate::Shortfall) a value and a caveat, instead of no
     /// value. Set it only where the caveats are shown with the values.
     pub keep_incomplete: bool,
+    /// Count everything once for each cgroup that this list [selects](pmu_sysfs::Cgroups::select), now
+    /// or later, by following the CPUs' switches between tasks. That takes no descriptor for a cgroup.
+    /// The plan must have no cgroups of its own. See also [`Setup::has_costly_cgroups`].
+    pub each_cgroup: Option<String>,
+    /// Remember tasks and cgroups for [`Counters::totals`](crate::Counters::totals). Without it, only
+    /// intervals have their counts, and memory does not grow with the time.
+    pub keep_totals: bool,
+    /// A task has a counter on each CPU, instead of one that follows it.
+    pub(crate) is_on_each_cpu: bool,
+    /// Nothing is read or switched before the run ends.
+    pub(crate) is_read_once: bool,
     /// A command is counted only once the counters are enabled, instead of from its `exec`.
     pub(crate) is_delayed: bool,
     /// Leave a quarter of the descriptors to the program, instead of a few.
@@ -142,9 +153,50 @@ impl Setup {
             scale: true,
             affinity: true,
             keep_incomplete: false,
+            each_cgroup: None,
+            keep_totals: true,
+            is_on_each_cpu: false,
+            is_read_once: false,
             is_delayed: false,
             is_guest: false,
             companion: None,
+        }
+    }
+
+    /// Fails if this makes no sense in itself, or for `plan`.
+    pub(crate) fn check(&self, plan: &Plan) -> Result<(), Error> {
+        let (on_cpus, is_by_task) =
+            (matches!(self.target, Target::Cpus(_)), self.aggregation.is_by_task());
+        let has_cgroups = plan.events().iter().any(|event| event.cgroup.is_some());
+        let is_split = self.each_cgroup.is_some();
+        let mistake = match () {
+            () if self.target == Target::SessionCommand => SetupError::NoCommand,
+            () if !on_cpus
+                && (has_cgroups || is_split || self.aggregation == Aggregation::Cgroup) =>
+            {
+                SetupError::CgroupsOnTasks
+            }
+            () if is_by_task && (has_cgroups || is_split) || has_cgroups && is_split => {
+                SetupError::SplitTwice
+            }
+            () if !on_cpus && !is_by_task && self.aggregation != Aggregation::Global => {
+                SetupError::WrongAggregation
+            }
+            () => return self.check_scope(plan),
+        };
+        Err(mistake.into())
+    }
+
+    fn check_scope(&self, plan: &Plan) -> Result<(), Error> {
+        let needed = if self.aggregation.is_by_task() { Scope::Tasks } else { self.target.scope() };
+        // CPUs that are listed without `-a` are planned as threads that may not fill their cores.
+        let is_same = |planned: &Scope| {
+            *planned == needed
+                || planned.listed_cpus().is_some_and(|cpus| Some(cpus) == needed.listed_cpus())
+        };
+        match plan.required_scope().filter(|planned| !is_same(planned)) {
+            Some(planned) => Err(Error::WrongScope { planned: planned.clone(), needed }),
+            None => Ok(()),
         }
     }
 

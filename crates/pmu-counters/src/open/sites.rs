@@ -2,10 +2,10 @@
 //!
 //! A PMU may cover only some CPUs, as on a hybrid CPU, or be read from one CPU for many, as uncore PMUs are.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use pmu_plan::{Event, Plan};
-use pmu_readings::{Layout, Site};
+use pmu_readings::{Place, Site, Topology};
 use pmu_sysfs::{CpuSet, Level, Machine, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -21,6 +21,7 @@ pub(crate) struct Sites<'m> {
     pub(crate) cpus: Option<CpuSet>,
     pub(crate) companion: Option<Companion>,
     is_whole_machine: bool,
+    is_on_each_cpu: bool,
     /// By a PMU's own CPUs and whether the event is per package.
     known: FxHashMap<(Option<CpuSet>, bool, bool), CpuSet>,
 }
@@ -50,41 +51,56 @@ impl<'m> Sites<'m> {
             cpus,
             companion: setup.companion.clone(),
             is_whole_machine,
+            is_on_each_cpu: setup.is_on_each_cpu,
             known: FxHashMap::default(),
         })
     }
 
-    /// The shape of the readings, given where each event is opened.
-    pub(crate) fn layout(
+    /// The places of the readings, given where each event is opened.
+    pub(crate) fn topology(
         &self,
-        plan: &Arc<Plan>,
+        plan: &Plan,
         aggregation: Aggregation,
         sites: &[Vec<Site>],
-    ) -> Result<Layout, Error> {
+    ) -> Result<Topology, Error> {
         let mut kinds = vec![aggregation];
         kinds.extend(plan.events().iter().any(|event| event.percore).then_some(Aggregation::Core));
         let counted: CpuSet = sites.iter().flatten().filter_map(|site| site.cpu).collect();
         let chosen = self.cpus.clone().unwrap_or_default();
         // The chosen CPUs come first, since the first shows what belongs to none.
         let cpus = chosen.iter().chain(counted.iter().filter(|&cpu| !chosen.contains(cpu)));
-        let is_by_cpu = !matches!(aggregation, Aggregation::Global | Aggregation::Thread);
+        let is_by_cpu = aggregation != Aggregation::Global && !aggregation.is_by_task();
         let mut topology = read_topology(self.machine, cpus.filter(|_| is_by_cpu), &kinds)?;
-        for &tid in self.tasks.iter().filter(|_| aggregation == Aggregation::Thread) {
+        let mut places = BTreeMap::<(u32, Place), Vec<u32>>::new();
+        for &tid in self.tasks.iter().filter(|_| aggregation.is_by_task()) {
+            let id = if aggregation == Aggregation::Thread {
+                tid
+            } else {
+                self.machine.process_of(tid).unwrap_or(tid)
+            };
             // A command has this program's name until it is released.
-            let command = self.companion.as_ref().filter(|command| command.first_id == tid);
+            let command = self.companion.as_ref().filter(|command| command.first_id == id);
             let name = command
                 .map(|command| command.name.clone())
-                .or_else(|| self.machine.thread_name(tid));
-            topology.add_thread(tid, name.unwrap_or_else(|| "unknown".to_owned()));
+                .or_else(|| self.machine.thread_name(id));
+            let name = name.unwrap_or_else(|| "unknown".to_owned());
+            let key = match aggregation {
+                Aggregation::Thread => (tid, Place::Thread { tid, name }),
+                Aggregation::Process => (id, Place::Process { pid: id, name }),
+                _ => (0, Place::Name(name)),
+            };
+            places.entry(key).or_default().push(tid);
         }
-        Ok(Layout::new(plan.clone(), aggregation, &topology, sites)?)
+        places.into_iter().for_each(|((_, place), tids)| topology.add_tasks(place, tids));
+        Ok(topology)
     }
 
     /// Where `event` is opened.
     pub(crate) fn of(&mut self, event: &Event) -> Result<Vec<Site>, Error> {
         let is_uncore = event.pmu.kind == PmuKind::Uncore;
         if self.cpus.is_none() && !is_uncore {
-            let cpus = match &event.cpus {
+            let all = self.is_on_each_cpu.then(|| self.machine.online_cpus()).transpose()?;
+            let cpus = match event.cpus.as_ref().or(all) {
                 Some(listed) => {
                     let own = event.pmu.cpus.as_ref().unwrap_or(self.machine.online_cpus()?);
                     listed.intersection(own).iter().map(Some).collect()

@@ -24,7 +24,7 @@ pub use self::repeat::{Hooks, Progress};
 pub use self::run::Run;
 pub use self::smi::FreezeOnSmi;
 use crate::open::setup::Companion;
-use crate::{Cancel, Command, Counters, Error, Exit, Held, Readings, Setup, Target};
+use crate::{Aggregation, Cancel, Command, Counters, Error, Exit, Held, Readings, Setup, Target};
 
 /// When counting starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -203,13 +203,18 @@ impl<'m> Session<'m> {
 
     /// The setup with the process that the first run's command has.
     fn setup_for(&self, pid: Option<u32>) -> Setup {
-        let mut setup =
-            Setup { is_delayed: self.timing.delay != Delay::None, ..self.setup.clone() };
+        let is_delayed = self.timing.delay != Delay::None;
+        let is_read_once = !is_delayed && self.timing.interval.is_none() && self.control.is_none();
+        let mut setup = Setup { is_delayed, is_read_once, ..self.setup.clone() };
         match (&setup.target, pid.zip(self.command.as_ref())) {
             (Target::SessionCommand | Target::Command(_), Some((id, _))) => {
                 setup.target = Target::Command(id)
             }
-            (Target::AllThreads, Some((id, command))) => {
+            (Target::AllThreads | Target::Cpus(_), Some((id, command)))
+                if setup.target == Target::AllThreads
+                    || setup.aggregation.is_by_task()
+                        && setup.aggregation != Aggregation::Cgroup =>
+            {
                 setup.companion = Some(Companion { first_id: id, id, name: command.task_name() });
             }
             _ => {}

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, OwnedFd};
 
 use pmu_plan::EventId;
 
+use super::attribution::Trigger;
 use super::residency::Witness;
 use super::{Marks, Window};
 use crate::Missing;
@@ -19,13 +20,19 @@ pub(super) enum Purpose {
     /// It keeps its place in a group at a site where another counter already counts the same.
     Passenger(EventId),
     Witness(Witness),
+    /// It writes the counts of its group to a ring.
+    Sampler(Trigger),
 }
 
 impl Purpose {
+    pub(super) fn is_sampler(self) -> bool {
+        matches!(self, Self::Sampler(_))
+    }
+
     pub(super) fn event(self) -> Option<EventId> {
         match self {
             Self::Count(event) | Self::Passenger(event) => Some(event),
-            Self::Witness(_) => None,
+            Self::Witness(_) | Self::Sampler(_) => None,
         }
     }
 }
@@ -106,10 +113,7 @@ impl Counter {
             Ok(raw) => {
                 let added = raw.since(std::mem::replace(&mut self.raw, raw));
                 if self.is_wanted {
-                    let now = &mut self.marks.now.sample;
-                    now.value = now.value.saturating_add(added.value);
-                    now.enabled = now.enabled.saturating_add(added.enabled);
-                    now.running = now.running.saturating_add(added.running);
+                    self.marks.now.sample.add(added);
                 }
             }
             // The kernel counts on, so a later read makes up for this one.

@@ -20,7 +20,13 @@ impl Counters<'_> {
         if self.add_causes() {
             self.readings.update(&self.frame);
         }
-        &self.readings
+        self.attribute(window);
+        self.latest()
+    }
+
+    /// The readings that were last made.
+    pub(super) fn latest(&self) -> &Readings {
+        self.attribution.as_ref().map_or(&self.readings, |attribution| &attribution.readings)
     }
 
     fn fill_frame(&mut self, window: Window) {

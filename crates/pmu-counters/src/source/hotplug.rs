@@ -15,8 +15,8 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType, netlink};
 
 use super::{Counter, Counters, OpenGroup, Purpose, read_group};
 use crate::open::negotiate::{Where, open_counter};
-use crate::sys::kernel::{Kernel, Site, Start};
-use crate::{Caveat, Missing, Readings, Target};
+use crate::sys::kernel::{Kernel, Site, Start, Writes};
+use crate::{Aggregation, Caveat, Missing, Readings, Target};
 
 /// A CPU whose counters are this far behind the clock has its sentinel read.
 const LAG: Duration = Duration::from_millis(1);
@@ -38,16 +38,7 @@ pub(super) struct Hotplug {
 }
 
 fn open_sentinel(kernel: &dyn Kernel, cpu: u32) -> rustix::io::Result<OwnedFd> {
-    let site = Site::cpu(cpu);
-    let at = Where {
-        site,
-        cgroup: None,
-        start: Start::Now,
-        inherit: false,
-        read_as_group: false,
-        has_members: false,
-        descriptor_ceiling: u64::MAX,
-    };
+    let at = Where::alone(Site::cpu(cpu), Start::Now, Writes::Nothing);
     open_counter(kernel, &Attr::DUMMY, at, None)
 }
 
@@ -226,12 +217,16 @@ impl Counters<'_> {
                 self.passes[self.pass].groups[position].is_detached = false;
             }
         }
-        is_whole
+        is_whole && self.connect_cpu(cpu).is_ok()
     }
 
     /// Gives a CPU that was offline at first a detached copy of each group that opens there.
     fn add_cpu(&mut self, cpu: u32) {
-        let aggregation = self.setup.aggregation;
+        let aggregation = if self.setup.aggregation.is_by_task() {
+            Aggregation::Global
+        } else {
+            self.setup.aggregation
+        };
         let topology = crate::open::topology::read_topology(self.machine, [cpu], &[aggregation])
             .unwrap_or_default();
         let place = topology.place_of(cpu, aggregation);
@@ -241,7 +236,11 @@ impl Counters<'_> {
         self.readings = Readings::of(self.layout.clone(), &self.frame);
         let layout = self.layout.clone();
         let move_here = |counter: &Counter| {
-            let Purpose::Count(id) = counter.purpose else { return None };
+            let id = match counter.purpose {
+                Purpose::Count(id) => id,
+                Purpose::Sampler(_) => return Some(counter.purpose),
+                _ => return None,
+            };
             let event = &layout.plan()[id];
             (event.cpus.is_none() && !event.per_pkg && layout.has_cell(id, cpu))
                 .then_some(counter.purpose)

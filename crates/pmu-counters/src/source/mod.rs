@@ -3,6 +3,7 @@
 //! [`Counters`] owns the descriptors, keeps what each has counted in the current interval and run,
 //! and follows what the kernel does to them: evictions, CPUs that go offline, and dropped counters.
 
+pub(crate) mod attribution;
 mod counter;
 mod dropped;
 mod family;
@@ -25,6 +26,7 @@ use pmu_plan::{EventId, Plan};
 use pmu_readings::Frame;
 use pmu_sysfs::Machine;
 
+use self::attribution::{Attribution, Method};
 use self::counter::{Counter, Mark, Purpose, read_group};
 use self::dropped::ExecWatches;
 pub use self::hotplug::CpuChanges;
@@ -91,13 +93,22 @@ struct OpenGroup {
     start: Start,
     read_as_group: bool,
     absence: Absence,
+    /// It takes no hardware counter, and so is never multiplexed.
+    is_software: bool,
     /// Its CPU has gone offline, so the kernel no longer counts it.
     is_detached: bool,
+}
+
+impl OpenGroup {
+    fn is_sampled(&self, counters: &[Counter]) -> bool {
+        counters[self.members.end - 1].purpose.is_sampler()
+    }
 }
 
 pub(crate) struct Checkpoint {
     marks: Vec<Mark>,
     times: Times,
+    tasks: Option<attribution::Saved>,
 }
 
 /// The counters of a plan, open on a target. They count nothing until they are started.
@@ -105,6 +116,9 @@ pub struct Counters<'m> {
     machine: &'m Machine,
     kernel: &'m dyn Kernel,
     setup: Setup,
+    method: Method,
+    /// Splits what the counters count among tasks or cgroups, if the method does that.
+    attribution: Option<Attribution>,
     plan: Arc<Plan>,
     layout: Arc<Layout>,
     cgroups: opener::Cgroups,
@@ -150,9 +164,12 @@ impl<'m> Counters<'m> {
     /// See [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html).
     ///
     /// # Errors
-    /// If nothing of the target exists, the setup does not fit the plan, or a filter is refused.
+    /// If nothing of the target exists, the setup does not fit the plan, a filter is refused, or counts
+    /// are to be split among tasks or cgroups and cannot be.
     pub fn open(machine: &'m Machine, plan: Arc<Plan>, setup: Setup) -> Result<Self, Error> {
-        opener::open(&Linux, machine, plan, setup)
+        setup.check(&plan)?;
+        let method = Method::choose(machine, &plan, &setup)?;
+        opener::open(&Linux, machine, plan, setup, method)
     }
 
     /// Calls `each` for every group, from the CPU that the group is on where that pays.
@@ -181,12 +198,15 @@ impl<'m> Counters<'m> {
 
     /// Starts or stops wanting what the `chosen` counters count. With `is_fresh`, those on a command
     /// have counted nothing yet.
-    fn switch(&mut self, on: bool, is_fresh: bool, chosen: impl Fn(&OpenGroup, &Counter) -> bool) {
+    fn switch(&mut self, on: bool, is_fresh: bool, chosen: impl Fn(&Counter) -> bool) {
         if on {
             self.check_cpus();
         }
+        if !self.switch_attribution(on, &chosen) {
+            return;
+        }
         self.for_each_group(|kernel, group, members, words| {
-            let changes = |member: &Counter| member.is_wanted != on && chosen(group, member);
+            let changes = |member: &Counter| member.is_wanted != on && chosen(member);
             if !members.iter().any(changes) {
                 return;
             }
@@ -206,7 +226,7 @@ impl<'m> Counters<'m> {
             if !group.is_detached && (!stood_still || members[0].latest().is_err()) {
                 read_group(kernel, members, group.read_as_group, words);
             }
-            for member in members.iter_mut().filter(|member| chosen(group, member)) {
+            for member in members.iter_mut().filter(|member| chosen(member)) {
                 // Without a read now, there is no telling what was counted on which side.
                 if let Err(why) = member.latest() {
                     member.lose(why);
@@ -217,12 +237,18 @@ impl<'m> Counters<'m> {
     }
 
     /// Reads the groups that are counting.
-    fn read_wanted(&mut self) {
+    fn read_groups(&mut self) {
         self.for_each_group(|kernel, group, members, words| {
             if !group.is_detached && members.iter().any(|member| member.is_wanted) {
                 read_group(kernel, members, group.read_as_group, words);
             }
         });
+    }
+
+    /// Reads them, and takes note of what the kernel has done to them.
+    fn read_wanted(&mut self) {
+        self.read_groups();
+        self.settle();
         self.check_cpus();
         self.exec_watches.look();
     }
@@ -242,13 +268,13 @@ impl<'m> Counters<'m> {
 
     /// Starts a run. A command must still be held.
     pub fn start(&mut self) {
-        self.switch(true, true, |_, _| true);
+        self.switch(true, true, |_| true);
         self.times.switch(self.machine, true);
     }
 
     /// Starts or resumes counting.
     pub fn enable(&mut self) {
-        self.switch(true, false, |_, _| true);
+        self.switch(true, false, |_| true);
         self.times.switch(self.machine, true);
     }
 
@@ -261,7 +287,7 @@ impl<'m> Counters<'m> {
     /// Stops counting, because the run is about to be ended.
     pub(crate) fn cut_off(&mut self) {
         self.times.switch(self.machine, false);
-        self.switch(false, false, |_, _| true);
+        self.switch(false, false, |_| true);
     }
 
     /// Enables or disables the rows called `name`, and says whether there are any.
@@ -271,7 +297,7 @@ impl<'m> Counters<'m> {
         let is_chosen = |id: EventId| is_named(&plan[layout.row_of(id)]);
         self.times.was_paused |= !on;
         // The events that measure the time on each core type must run whenever any other does.
-        self.switch(on, false, |_, counter| counter.purpose.event().map_or(on, is_chosen));
+        self.switch(on, false, |counter| counter.purpose.event().map_or(on, is_chosen));
         plan.rows().iter().any(is_named)
     }
 
@@ -320,7 +346,9 @@ impl<'m> Counters<'m> {
     /// Records that the counts of this run leave something out.
     pub(crate) fn fall_short(&mut self, shortfall: Shortfall) {
         self.shortfall = Some(shortfall);
-        if self.setup.keep_incomplete || self.setup.aggregation == crate::Aggregation::Thread {
+        if self.setup.keep_incomplete
+            || self.setup.aggregation == crate::Aggregation::Thread && self.attribution.is_none()
+        {
             self.add_caveat(Caveat::Incomplete(shortfall), None);
         }
     }
@@ -331,6 +359,7 @@ impl<'m> Counters<'m> {
         Checkpoint {
             marks: self.counters.iter().map(|counter| counter.marks.now).collect(),
             times: self.times.clone(),
+            tasks: self.attribution.as_ref().map(Attribution::save),
         }
     }
 
@@ -343,6 +372,9 @@ impl<'m> Counters<'m> {
             .for_each(|(counter, mark)| counter.marks.now = mark);
         self.times = checkpoint.times;
         self.times.freeze();
+        if let Some((attribution, saved)) = self.attribution.as_ref().zip(checkpoint.tasks) {
+            attribution.restore(saved);
+        }
     }
 
     /// Counts one whole run of a command, and reads the counters.
@@ -377,7 +409,7 @@ impl<'m> Counters<'m> {
 
     /// The raw values behind the readings that were last returned, for the current pass.
     pub fn frame(&self) -> &Frame {
-        &self.frame
+        self.attribution.as_ref().map_or(&self.frame, |attribution| &attribution.frame)
     }
 
     /// What was counted from the start of the run to the last [`read`](Self::read).
@@ -389,7 +421,7 @@ impl<'m> Counters<'m> {
             self.by_pass[self.pass] = Some(self.readings.clone());
             self.readings.merge_passes(&self.by_pass);
         }
-        &self.readings
+        self.latest()
     }
 
     pub(crate) fn machine(&self) -> &'m Machine {

@@ -11,7 +11,7 @@ use super::dropped::ExecWatches;
 use super::residency::{Residency, Witness};
 use super::{Counter, Counters, OpenGroup, Purpose, Window};
 use crate::open::negotiate::{Where, apply_filter, complete, open_counter};
-use crate::sys::kernel::Site;
+use crate::sys::kernel::{Site, Writes};
 use crate::{Error, Target};
 
 /// What the kernel agreed to for one pass, so that it can be opened again without asking.
@@ -54,8 +54,10 @@ impl Counters<'_> {
             self.exec_watches = ExecWatches::new(&self.setup.target, &self.plan);
             self.shortfall = None;
         }
-        if self.passes.len() > 1 || self.setup.target.command().is_some() {
-            return self.reopen();
+        self.restart_attribution();
+        let is_on_command = self.setup.target.command().is_some() && !self.method.is_on_cpus();
+        if self.passes.len() > 1 || is_on_command {
+            return self.reopen().and_then(|()| self.connect_command());
         }
         self.counters.iter_mut().for_each(|counter| counter.marks = Default::default());
         let companion = self.setup.companion.as_ref().map(|companion| companion.first_id);
@@ -115,10 +117,19 @@ impl Counters<'_> {
             inherit: self.setup.inherits_at(group.site),
             read_as_group: group.read_as_group,
             has_members: members.len() > 1,
+            writes: if members.last().is_some_and(|last| last.is_sampler()) {
+                Writes::NothingButIsSampled
+            } else {
+                Writes::Nothing
+            },
             descriptor_ceiling: self.descriptor_ceiling,
         };
         let mut fds: Vec<OwnedFd> = Vec::with_capacity(members.len());
         for &purpose in members {
+            let at = match purpose {
+                Purpose::Sampler(trigger) => self.method.for_sampler(trigger, at),
+                _ => at,
+            };
             let fd =
                 open_counter(self.kernel, &self.attr_of(purpose), at, fds.first().map(AsFd::as_fd))
                     .map_err(Error::during("reopen a counter"))?;
@@ -132,6 +143,9 @@ impl Counters<'_> {
     /// What a counter was opened as.
     pub(super) fn attr_of(&self, purpose: Purpose) -> Attr {
         let of_event = |id: EventId| Some(self.fallbacks[id.0].apply(*self.plan[id].attr()?));
-        purpose.event().and_then(of_event).unwrap_or(Witness::ATTR)
+        match purpose {
+            Purpose::Sampler(trigger) => trigger.attr(),
+            _ => purpose.event().and_then(of_event).unwrap_or(Witness::ATTR),
+        }
     }
 }

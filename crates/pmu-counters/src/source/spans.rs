@@ -10,6 +10,7 @@ use std::sync::Arc;
 use pmu_plan::{EventId, Plan, RowId};
 use pmu_sysfs::Machine;
 
+use super::attribution::Method;
 use super::counter::read_members;
 use super::{Counters, opener};
 use crate::sys::kernel::{Kernel, Sample, Site};
@@ -24,7 +25,8 @@ impl<'m> Counters<'m> {
         plan: Arc<Plan>,
         setup: Setup,
     ) -> Result<Self, Error> {
-        opener::open(kernel, machine, plan, setup)
+        setup.check(&plan)?;
+        opener::open(kernel, machine, plan, setup, Method::Counters)
     }
 
     /// Turns every group on for good, whatever it was waiting for.

@@ -18,6 +18,22 @@ pub(crate) enum Start {
     WhenEnabled,
 }
 
+/// What an event writes to a ring buffer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Writes {
+    #[default]
+    Nothing,
+    /// Nothing, but it is in a group that is sampled, which must all use one clock.
+    NothingButIsSampled,
+    /// After so many events: the task, the counts of its group and, if asked, the cgroup.
+    Samples { period: u64, with_cgroup: bool },
+    /// What its group counted of a child, when that exits.
+    CountsAtExit,
+    /// It has the ring, and wakes the reader after so many bytes. It may record tasks that fork, are
+    /// renamed or exit, and cgroups that are made.
+    Ring { wake_after: u32, tasks: bool, cgroups: bool },
+}
+
 /// The arguments of one `perf_event_open`.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Open<'a> {
@@ -30,6 +46,7 @@ pub(crate) struct Open<'a> {
     /// A read gives `[members, enabled, running, values..]` instead of `[value, enabled, running]`.
     /// Only leaders have this, so that a member still reads as itself when its group is broken up.
     pub(crate) read_as_group: bool,
+    pub(crate) writes: Writes,
 }
 
 pub(crate) trait Kernel: Sync {

@@ -8,6 +8,7 @@ pub(crate) mod mapped;
 pub(crate) mod page;
 pub(crate) mod perf;
 pub(crate) mod process;
+pub(crate) mod ring;
 mod signals;
 pub(crate) mod this;
 
@@ -15,7 +16,7 @@ use std::io;
 
 pub use limits::raise_descriptor_limit;
 pub use signals::Signals;
-pub(crate) use signals::is_ignored;
+pub(crate) use signals::{is_ignored, with_all_blocked};
 
 /// The result of a libc call that returns -1 and sets `errno` when it fails.
 fn checked(result: libc::c_int) -> io::Result<libc::c_int> {

@@ -11,7 +11,7 @@ use perf_event_open_sys::ioctls;
 use rustix::io::{Errno, Result};
 use zerocopy::IntoBytes;
 
-use crate::sys::kernel::{Kernel, Open, Start};
+use crate::sys::kernel::{Kernel, Open, Start, Writes};
 
 /// The running kernel.
 pub(crate) struct Linux;
@@ -55,7 +55,60 @@ fn raw_attr(open: &Open<'_>) -> perf_event_attr {
     raw.set_exclude_idle(exclude.idle.into());
     raw.set_exclude_host(exclude.host.into());
     raw.set_exclude_guest(exclude.guest.into());
+    set_records(&mut raw, open.writes);
     raw
+}
+
+fn set_records(raw: &mut perf_event_attr, writes: Writes) {
+    let mut fields =
+        bindings::PERF_SAMPLE_IDENTIFIER | bindings::PERF_SAMPLE_TID | bindings::PERF_SAMPLE_TIME;
+    match writes {
+        Writes::Nothing => return,
+        Writes::NothingButIsSampled => {}
+        Writes::Samples { period, with_cgroup } => {
+            raw.__bindgen_anon_1.sample_period = period;
+            raw.read_format |= u64::from(bindings::PERF_FORMAT_GROUP);
+            fields |= bindings::PERF_SAMPLE_READ
+                | if with_cgroup { bindings::PERF_SAMPLE_CGROUP } else { 0 };
+        }
+        Writes::CountsAtExit => {
+            raw.set_inherit_stat(1);
+            raw.read_format |= u64::from(bindings::PERF_FORMAT_GROUP);
+            // This also stops the kernel from swapping the counters of related tasks.
+            fields |= bindings::PERF_SAMPLE_READ;
+        }
+        Writes::Ring { wake_after, tasks, cgroups } => {
+            raw.set_watermark(1);
+            raw.__bindgen_anon_2.wakeup_watermark = wake_after;
+            raw.set_task(tasks.into());
+            raw.set_comm(tasks.into());
+            raw.set_cgroup(cgroups.into());
+        }
+    }
+    raw.sample_type = fields.into();
+    raw.set_sample_id_all(1);
+    // The default clock may differ between CPUs, and records are merged by their times.
+    raw.set_use_clockid(1);
+    raw.clockid = libc::CLOCK_MONOTONIC;
+}
+
+impl Linux {
+    /// Sends the records of `event` to the ring of `owner`, and returns the id that they will have.
+    pub(crate) fn redirect(event: BorrowedFd<'_>, owner: BorrowedFd<'_>) -> Result<u64> {
+        let mut id = 0;
+        // SAFETY: the first call takes no pointer, and the second writes only to `id`.
+        unsafe {
+            checked(ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd()))?;
+            checked(ioctls::ID(event.as_raw_fd(), &raw mut id))?;
+        }
+        Ok(id)
+    }
+
+    /// Enables `event` until it has taken one sample.
+    pub(crate) fn sample_once(event: BorrowedFd<'_>) -> Result<()> {
+        // SAFETY: this ioctl takes no pointer.
+        checked(unsafe { ioctls::REFRESH(event.as_raw_fd(), 1) }).map(drop)
+    }
 }
 
 impl Kernel for Linux {

@@ -96,7 +96,7 @@ fn all_signals() -> impl Iterator<Item = c_int> {
 }
 
 /// Calls `work` with the thread's usual mask, while no signal can arrive.
-pub(super) fn with_all_blocked<T>(work: impl FnOnce(sigset_t) -> T) -> T {
+pub(crate) fn with_all_blocked<T>(work: impl FnOnce(sigset_t) -> T) -> T {
     let usual = change_mask(libc::SIG_BLOCK, &set_of(all_signals()));
     let result = work(usual);
     change_mask(libc::SIG_SETMASK, &usual);
@@ -129,9 +129,19 @@ impl Signals {
     /// # Errors
     /// If [signalfd(2)](https://man7.org/linux/man-pages/man2/signalfd.2.html) fails.
     pub fn catch() -> Result<Self, Error> {
+        Self::catch_with(&[])
+    }
+
+    /// The same, and holds `others` back too, for a program that [takes](Cancel::take) them itself.
+    ///
+    /// # Errors
+    /// As [`catch`](Self::catch).
+    pub fn catch_with(others: &[i32]) -> Result<Self, Error> {
         // Under `nohup` a hang-up is meant to change nothing.
-        let awaited =
-            [SIGINT, SIGTERM, SIGCHLD].into_iter().chain((!is_ignored(SIGHUP)).then_some(SIGHUP));
+        let awaited = [SIGINT, SIGTERM, SIGCHLD]
+            .into_iter()
+            .chain((!is_ignored(SIGHUP)).then_some(SIGHUP))
+            .chain(others.iter().copied());
         let (blocked, awaited) =
             (set_of(awaited.clone().chain([SIGPIPE, SIGXFSZ])), set_of(awaited));
         // With `SIGCHLD` ignored, the kernel would throw the command's status away.

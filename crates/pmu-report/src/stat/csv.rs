@@ -117,7 +117,7 @@ pub(super) fn write(out: &mut String, sheet: &Sheet<'_>, separator: &str) {
 fn metrics_only(fields: &mut Fields<'_>, sheet: &Sheet<'_>) {
     let (table, readings) = (sheet.table, sheet.readings);
     if sheet.headings {
-        let place = readings.places()[0].kind();
+        let place = readings.kind_of(&readings.places()[0]);
         let columns = [
             (sheet.stamp != Stamp::None, "time"),
             (!place.is_empty(), place),

@@ -17,7 +17,8 @@ impl<'a> Object<'a> {
             object.raw("interval", sheet.time);
         }
         if *sheet.place(count) != Place::Everywhere {
-            object.raw(sheet.place(count).kind(), &sheet.table.places[count.place]);
+            object
+                .raw(sheet.readings.kind_of(sheet.place(count)), &sheet.table.places[count.place]);
         }
         if sheet.shows_counters() {
             object.member("counters", |out| push_integer(out, count.counters.into()));

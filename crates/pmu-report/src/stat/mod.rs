@@ -7,11 +7,12 @@ mod csv;
 mod heading;
 mod json;
 mod table;
+mod tasks;
 mod text;
 
 use std::time::Duration;
 
-use pmu_readings::{Readings, Repeats, Tree};
+use pmu_readings::{Ranking, Readings, Repeats, Tree};
 
 use self::table::Table;
 pub(crate) use self::table::is_shown;
@@ -55,6 +56,10 @@ pub struct Style {
     pub lead_with_bundles: bool,
     /// How the text layout draws top-down trees beneath a whole run, if it does.
     pub tree: Option<crate::TreeView>,
+    /// The order of tasks, and how many are shown.
+    pub ranking: Ranking,
+    /// Treat any places as tasks: rank them, and in the text layout make a table of them.
+    pub ranks_all_places: bool,
 }
 
 impl Style {
@@ -175,6 +180,19 @@ impl Printer {
             use std::fmt::Write;
             // Writing to a string cannot fail.
             let _ = write!(self.time, "{}.{:09}", time.as_secs(), time.subsec_nanos());
+        }
+        let is_ranked = readings.aggregation().is_by_task() || self.style.ranks_all_places;
+        let ranked = is_ranked.then(|| self.style.ranking.apply(readings));
+        let readings = ranked.as_ref().unwrap_or(readings);
+        if is_ranked && self.style.layout == Layout::Text {
+            let hide_zero = table::hides_zero(readings, &self.style, &self.subject);
+            return tasks::write(
+                &mut self.out,
+                readings,
+                &self.style,
+                (stamp, &self.time),
+                hide_zero,
+            );
         }
         self.table.take_if(|(_, model)| !model.is_shaped_like(readings));
         let new = || (Table::new(readings, &self.style, &self.subject), readings.clone());

@@ -21,6 +21,15 @@ pub(crate) fn is_shown(plan: &Plan, count: &Count) -> bool {
     }
 }
 
+fn is_task(subject: &Subject) -> bool {
+    matches!(subject, Subject::Command(_) | Subject::Processes(_) | Subject::Threads(_))
+}
+
+/// As in perf, the tasks of a whole machine have lines only for what they counted.
+pub(super) fn hides_zero(readings: &Readings, style: &Style, subject: &Subject) -> bool {
+    style.hide_zero || readings.aggregation().is_by_task() && !is_task(subject)
+}
+
 fn is_beyond_the_hardware(value: Result<f64, Missing>) -> bool {
     matches!(value, Err(Missing::NoPmu { .. } | Missing::UnknownToPmu | Missing::Rejected))
 }
@@ -115,7 +124,7 @@ impl Table {
         };
         let place_label = |place: &Place| match (place, &style.layout) {
             (Place::Cpu(cpu), Layout::Json) => escaped(&cpu.to_string()),
-            (Place::Thread { tid, name }, Layout::Text) => format!("{:>16}-{tid}", escaped(name)),
+
             _ => escaped(&place.to_string()),
         };
         let heading = |metric: &Metric| match (&metric.placement, &metric.core_type) {
@@ -125,8 +134,6 @@ impl Table {
             (Placement::Under(heading), None) => escaped(heading),
             _ => String::new(),
         };
-        let is_task =
-            matches!(subject, Subject::Command(_) | Subject::Processes(_) | Subject::Threads(_));
         let is_text = style.layout == Layout::Text;
         let lead = |metric: &Metric| {
             let is_column = is_text
@@ -146,12 +153,12 @@ impl Table {
             leading,
             folds_unused_cores: is_text && readings.aggregation() == Aggregation::Global,
             beside: vec![0..0; readings.counts().len()],
-            totals: if is_task && style.layout == Layout::Text {
+            totals: if is_task(subject) && style.layout == Layout::Text {
                 totals(readings)
             } else {
                 FxHashMap::default()
             },
-            hide_zero: style.hide_zero || readings.aggregation() == Aggregation::Thread && !is_task,
+            hide_zero: hides_zero(readings, style, subject),
             rows: (0..plan.rows().len()).map(RowId).map(row_labels).collect(),
             places: readings.places().iter().map(place_label).collect(),
             metrics: plan

@@ -24,6 +24,10 @@ fn value(out: &mut String, style: &Style, value: Result<f64, Missing>, decimals:
     }
 }
 
+pub(super) fn color_of(verdict: Verdict) -> anstyle::Style {
+    if verdict == Verdict::Bad { AnsiColor::Red } else { AnsiColor::Green }.on_default()
+}
+
 /// A metric's value, right-aligned and in the colour of its verdict. Returns the width that it took.
 fn metric_value(
     out: &mut String,
@@ -33,11 +37,7 @@ fn metric_value(
     width: usize,
 ) -> usize {
     use std::fmt::Write;
-    let color = metric
-        .verdict
-        .filter(|_| style.color)
-        .map(|verdict| if verdict == Verdict::Bad { AnsiColor::Red } else { AnsiColor::Green });
-    let color = color.map(AnsiColor::on_default).unwrap_or_default();
+    let color = metric.verdict.filter(|_| style.color).map(color_of).unwrap_or_default();
     // Writing to a string cannot fail.
     let _ = write!(out, "{color}");
     let taken = right(out, width, |out| value(out, style, metric.value, decimals));
@@ -77,12 +77,7 @@ fn prefix_heading(out: &mut String, sheet: &Sheet<'_>) {
     let word = |word| if is_interval { word } else { "" };
     out.push_str(word("#           time "));
     if *place != Place::Everywhere {
-        let name = if matches!(place, Place::Thread { .. }) {
-            "            comm-pid"
-        } else {
-            place.kind()
-        };
-        left(out, word(name), place_width(place) + 1);
+        left(out, word(place.kind()), place_width(place) + 1);
     }
     if sheet.shows_counters() {
         left(out, word("ctrs"), 5);

@@ -4,17 +4,19 @@
 //! refuses is kept as the cause of a missing count, and does not stop the rest.
 
 mod rows;
+mod samplers;
 
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pmu_plan::{Group, Plan, Scope, Source, Tool};
-use pmu_readings::{Frame, Layout};
+use pmu_plan::{Group, Plan, Source, Tool};
+use pmu_readings::{Frame, Layout, Topology};
 use pmu_sysfs::{Machine, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 use rustix::io::Errno;
 
+use super::attribution::Method;
 use super::dropped::ExecWatches;
 use super::hotplug::Hotplug;
 use super::residency::{Residency, Witness};
@@ -25,8 +27,8 @@ use crate::open::diagnose::Diagnosis;
 use crate::open::negotiate::{Negotiator, Opened, Where, complete, open_counter};
 use crate::open::setup::SPARE_DESCRIPTORS;
 use crate::open::sites::Sites;
-use crate::sys::kernel::{Kernel, Site, Start};
-use crate::{Aggregation, Caveat, Error, Missing, Setup, SetupError, Shortfall, Target};
+use crate::sys::kernel::{Kernel, Site, Start, Writes};
+use crate::{Caveat, Error, Missing, Setup, Shortfall, Target};
 
 /// For how long attaching starts over because the target keeps starting threads.
 const ATTACH_PATIENCE: Duration = Duration::from_millis(500);
@@ -38,31 +40,14 @@ pub(super) fn open<'m>(
     machine: &'m Machine,
     plan: Arc<Plan>,
     setup: Setup,
+    method: Method,
 ) -> Result<Counters<'m>, Error> {
-    let on_cpus = matches!(setup.target, Target::Cpus(_));
-    if !on_cpus && plan.events().iter().any(|event| event.cgroup.is_some()) {
-        return Err(SetupError::CgroupsOnTasks.into());
-    }
-    if setup.aggregation != Aggregation::Global
-        && on_cpus == (setup.aggregation == Aggregation::Thread)
-    {
-        return Err(SetupError::WrongAggregation.into());
-    }
-    let needed = setup.target.scope();
-    // CPUs that are listed without `-a` are planned as threads that may not fill their cores.
-    let is_same = |planned: &Scope| {
-        *planned == needed
-            || on_cpus
-                && planned.listed_cpus().is_some_and(|cpus| Some(cpus) == needed.listed_cpus())
-    };
-    if let Some(planned) = plan.required_scope().filter(|planned| !is_same(planned)) {
-        return Err(Error::WrongScope { planned: planned.clone(), needed });
-    }
     let absent = setup.target.absent(machine)?;
+    let (asked, setup) = (setup.clone(), method.setup_to_open(setup));
     let began = Instant::now();
     loop {
         let mut sites = Sites::new(machine, &setup)?;
-        let mut opener = Opener::new(kernel, machine, &plan, &setup, &mut sites)?;
+        let mut opener = Opener::new(kernel, machine, &plan, &setup, &method, &mut sites)?;
         let cgroups = opener.open_cgroups()?;
         // Last to first, so that the first is the one that stays open.
         let passes =
@@ -75,7 +60,10 @@ pub(super) fn open<'m>(
         let has_late_threads = matches!(setup.target, Target::Processes(_))
             && setup.target.tasks(machine)?.iter().any(is_new);
         if !has_late_threads || began.elapsed() > ATTACH_PATIENCE {
+            let shape =
+                setup.each_cgroup.as_ref().map(|_| (opener.topology.clone(), opener.sites.clone()));
             let mut counters = opener.finish(passes, cgroups);
+            counters.begin_attribution(asked, shape)?;
             absent.iter().for_each(|&id| counters.add_caveat(Caveat::AbsentTask(id), None));
             if has_late_threads {
                 counters.fall_short(Shortfall::LateThreads);
@@ -90,6 +78,8 @@ struct Opener<'p, 'm> {
     machine: &'m Machine,
     plan: &'p Arc<Plan>,
     setup: &'p Setup,
+    method: &'p Method,
+    topology: Topology,
     negotiator: Negotiator<'p>,
     /// By event.
     sites: Vec<Vec<Site>>,
@@ -120,6 +110,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         machine: &'m Machine,
         plan: &'p Arc<Plan>,
         setup: &'p Setup,
+        method: &'p Method,
         target: &mut Sites<'_>,
     ) -> Result<Self, Error> {
         let mut sites = vec![Vec::new(); plan.events().len()];
@@ -128,7 +119,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                 sites[index] = target.of(event)?;
             }
         }
-        let mut layout = target.layout(plan, setup.aggregation, &sites)?;
+        let topology = target.topology(plan, setup.aggregation, &sites)?;
+        let mut layout = Layout::new(plan.clone(), setup.aggregation, &topology, &sites)?;
         layout.set_scaling(setup.scale);
         let mut diagnosis = Diagnosis::new(kernel, machine);
         let cgroups: FxHashSet<_> = plan.events().iter().flat_map(|event| &event.cgroup).collect();
@@ -147,6 +139,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             machine,
             plan,
             setup,
+            method,
+            topology,
             negotiator,
             sites,
             opened: vec![0; refusals.len()],
@@ -208,6 +202,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             // is during a fork or an exit. Its members can always be read one by one.
             read_as_group: members > 1 && !inherit,
             has_members: members > 1,
+            writes: Writes::Nothing,
             descriptor_ceiling: self.descriptor_ceiling,
         }
     }
@@ -215,6 +210,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
     fn open_pass(&mut self, pass: usize, tasks: &[u32], cgroups: &Cgroups) -> Result<Pass, Error> {
         self.counters.clear();
         self.open_groups(pass, cgroups)?;
+        self.open_timelines()?;
         let residency = self.open_witnesses(tasks);
         self.groups.sort_by_key(|group| group.site.cpu);
         let purposes = self.counters.iter().map(|counter| counter.purpose).collect();
@@ -244,7 +240,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             let mut sites = widest.map_or(&[][..], Vec::as_slice).iter().copied();
             let mut parts = None;
             while let Some(site) = parts.is_none().then(|| sites.next()).flatten() {
-                let at = self.at(site, group.events.len(), cgroup_of(group));
+                let at = self.at_for(group, site, cgroup_of(group));
                 let opened = self.negotiator.open_group(group, at)?;
                 let is_skipped =
                     opened.is_some() && sites.len() > 0 && self.refuse_only_here(group, site);
@@ -262,7 +258,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             let first = agreed.len();
             for part in parts {
                 agreed.push((index, part.iter().map(|&(id, _)| id).collect::<Vec<_>>()));
-                self.add(index, part, at, &all_sites);
+                self.add(index, part, at, &all_sites)?;
             }
             remaining
                 .extend(sites.flat_map(|site| (first..agreed.len()).map(move |part| (site, part))));
@@ -286,11 +282,11 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             for &(site, part) in same_cpu {
                 let (index, members) = &agreed[part];
                 let group = &plan.groups()[*index];
-                let at = self.at(site, group.events.len(), cgroup_of(group));
+                let at = self.at_for(group, site, cgroup_of(group));
                 let refused =
                     |id, why| refuse(&mut self.refusals, self.layout.cell_of(id, site), why);
                 if let Some(opened) = self.negotiator.open_again(members, at, refused)? {
-                    self.add(*index, opened, at, &all_sites);
+                    self.add(*index, opened, at, &all_sites)?;
                 }
             }
         }
@@ -325,7 +321,13 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         if on_tasks { Missing::TargetGone } else { Missing::UnknownToPmu }
     }
 
-    fn add(&mut self, planned: usize, opened: Opened, at: Where<'_>, sites: &[Vec<Site>]) {
+    fn add(
+        &mut self,
+        planned: usize,
+        opened: Opened,
+        at: Where<'_>,
+        sites: &[Vec<Site>],
+    ) -> Result<(), Error> {
         let started = complete(self.kernel, &opened[0].1, at);
         let (plan, site, first) = (self.plan, at.site, self.counters.len());
         let hardware = opened.iter().map(|(id, _)| &plan[*id].pmu).find(|pmu| !pmu.is_software());
@@ -348,8 +350,12 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             let purpose = if counts { Purpose::Count(event) } else { Purpose::Passenger(event) };
             self.counters.push(Counter::new(fd, purpose));
         }
+        if at.writes == Writes::NothingButIsSampled {
+            self.add_samplers(first, at, hardware.is_some())?;
+        }
         self.groups.push(OpenGroup {
             planned: Some(planned),
+            is_software: hardware.is_none(),
             is_detached: false,
             members: first..self.counters.len(),
             site,
@@ -357,6 +363,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             read_as_group: at.read_as_group,
             absence,
         });
+        Ok(())
     }
 
     fn open_witnesses(&mut self, tasks: &[u32]) -> Residency {
@@ -372,6 +379,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                     Ok(fd) => {
                         self.groups.push(OpenGroup {
                             planned: None,
+                            is_software: true,
                             members: self.counters.len()..self.counters.len() + 1,
                             site: at.site,
                             start: at.start,
@@ -407,6 +415,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             machine: self.machine,
             kernel: self.kernel,
             setup: self.setup.clone(),
+            method: self.method.clone(),
+            attribution: None,
             is_target_gone: false,
             starved: Vec::new(),
             idle_places: Vec::new(),

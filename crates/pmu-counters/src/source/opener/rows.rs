@@ -7,6 +7,7 @@ use pmu_readings::Site;
 use pmu_sysfs::PmuKind;
 
 use super::{Opener, refuse};
+use crate::source::attribution::Method;
 use crate::{Aggregation, Caveat, Missing, Target};
 
 impl Opener<'_, '_> {
@@ -38,7 +39,8 @@ impl Opener<'_, '_> {
     /// Gives each row what the kernel made of its events.
     pub(super) fn describe_rows(&mut self) {
         let (plan, negotiator) = (self.plan, &mut self.negotiator);
-        let usage_is_whole = self.setup.counts_from_exec() && self.setup.inherit;
+        let usage_is_whole =
+            self.setup.counts_from_exec() && self.setup.inherit && *self.method == Method::Counters;
         for (index, row) in plan.rows().iter().enumerate() {
             let mut caveat = |caveat| self.layout.caveats_mut().push((caveat, Some(RowId(index))));
             let (first, event) = (row.events[0], plan.first_event(RowId(index)));

@@ -188,7 +188,7 @@ pub(super) fn stacks(page: &mut Page, history: &History) {
 }
 
 pub(super) fn heat_maps(page: &mut Page, history: &History) {
-    let placed = history.series.iter().filter(|series| series.cells.len() > 1).count();
+    let placed = history.series.iter().filter(|series| series.places.len() > 1).count();
     if placed == 0 {
         return;
     }
@@ -204,9 +204,13 @@ pub(super) fn heat_maps(page: &mut Page, history: &History) {
     for (index, places) in &history.mapped {
         let own;
         (own, tracks) = tracks.split_at(places.len());
+        let labelled = |(&place, track): (&usize, &'_ Vec<Bucket>)| {
+            Some((history.places[place].clone()?, track.clone()))
+        };
+        let (labels, own): (Vec<_>, Vec<_>) = places.iter().zip(own).filter_map(labelled).unzip();
         let range = whole(own.iter().flatten());
         if range.mean().is_some() {
-            cards.push(heat_map(history, &history.series[*index], places, own, range));
+            cards.push(heat_map(history, &history.series[*index], &labels, &own, range));
             all = all.merge(range);
         }
     }
@@ -217,15 +221,13 @@ pub(super) fn heat_maps(page: &mut Page, history: &History) {
 fn heat_map(
     history: &History,
     series: &Series,
-    places: &[usize],
+    places: &[String],
     tracks: &[Vec<Bucket>],
     range: Bucket,
 ) -> Card {
     let (timeline, title) = (&history.heat, series.label());
-    let names: Vec<String> = places
-        .iter()
-        .map(|&place| history.places[place].chars().take(MOST_PLACE_LABEL).collect())
-        .collect();
+    let names: Vec<String> =
+        places.iter().map(|place| place.chars().take(MOST_PLACE_LABEL).collect()).collect();
     let left = 12.0 + 7.0 * names.iter().map(|name| name.chars().count()).max().unwrap_or(0) as f64;
     let row = (256.0 / places.len() as f64).floor().clamp(1.0, 20.0);
     let mut chart = Chart::new(

@@ -23,7 +23,8 @@ const HEAT_BUCKETS: usize = 128;
 pub(super) struct History {
     plan: Plan,
     pub(super) series: Vec<Series>,
-    pub(super) places: Vec<String>,
+    /// The label of each place, unless it is to be left out.
+    pub(super) places: Vec<Option<String>>,
     /// A track for each of the first series.
     pub(super) lines: Timeline,
     /// For each of those that is a metric, the counts that it reads, in the same buckets.
@@ -44,9 +45,9 @@ impl History {
         });
         let (mut mapped, mut rows) = (Vec::new(), 0);
         for (index, series) in series.iter().enumerate().take(MOST_LINES) {
-            if series.cells.len() > 1 && rows + series.cells.len() <= MOST_HEAT_ROWS {
+            if series.places.len() > 1 && rows + series.places.len() <= MOST_HEAT_ROWS {
                 mapped.push((index, series.points(readings).map(|point| point.place).collect()));
-                rows += series.cells.len();
+                rows += series.places.len();
             }
         }
         Self {
@@ -54,7 +55,7 @@ impl History {
             plan: readings.plan().clone(),
             inputs: Timeline::new(series.len().min(MOST_LINES), LINE_BUCKETS),
             heat: Timeline::new(rows, HEAT_BUCKETS),
-            places: readings.places().iter().map(ToString::to_string).collect(),
+            places: readings.places().iter().map(|place| Some(place.to_string())).collect(),
             series,
             mapped,
             last_time: Duration::ZERO,
@@ -62,6 +63,10 @@ impl History {
     }
 
     pub(super) fn add(&mut self, time: Duration, readings: &Readings) {
+        // Cgroups that appear later have no lines, and none of those that have may go.
+        if readings.plan().rows().len() < self.plan.rows().len() {
+            return;
+        }
         // With repeats the clock starts again, and the runs are drawn one after the other.
         let last_time = std::mem::replace(&mut self.last_time, time);
         let length = time.checked_sub(last_time).unwrap_or(time).as_secs_f64();
@@ -102,6 +107,12 @@ impl History {
     pub(super) fn average(&self, index: usize, whole: Option<&Readings>) -> Option<f64> {
         let series = &self.series[index];
         let of_whole = whole.and_then(|whole| {
+            // Its tasks are at other places than those of the intervals.
+            let total = whole.aggregation().is_by_task().then(|| whole.total());
+            let series = total
+                .as_ref()
+                .map_or(series.clone(), |_| Series { places: vec![0], ..series.clone() });
+            let whole = total.as_ref().unwrap_or(whole);
             let per = if series.kind == Kind::Count { whole.elapsed().as_secs_f64() } else { 1.0 };
             Some(series.overall(whole).value.ok()? / per).filter(|value| value.is_finite())
         });

@@ -3,6 +3,7 @@
 mod charts;
 mod distinct;
 mod history;
+mod leaders;
 mod series;
 mod tables;
 mod timeline;
@@ -11,10 +12,11 @@ mod tree;
 
 use std::time::Duration;
 
-use pmu_readings::{Readings, Repeats, Tree};
+use pmu_readings::{Ranking, Readings, Repeats, Tree};
 use pmu_sysfs::Identity;
 
 use self::history::History;
+use self::leaders::Leaders;
 use self::series::Series;
 use super::Page;
 use crate::format::four_digits;
@@ -26,6 +28,8 @@ pub struct StatPage {
     subject: Subject,
     command: Option<String>,
     history: Option<History>,
+    leaders: Leaders,
+    ranking: Ranking,
     whole: Option<Readings>,
     runs: u64,
     is_mean: bool,
@@ -43,6 +47,8 @@ impl StatPage {
             subject,
             command: None,
             history: None,
+            leaders: Leaders::default(),
+            ranking: Ranking::default(),
             whole: None,
             runs: 0,
             is_mean: false,
@@ -64,6 +70,12 @@ impl StatPage {
         Self { view, ..self }
     }
 
+    /// Says in which order tasks are shown, and how many.
+    #[must_use]
+    pub fn with_ranking(self, ranking: Ranking) -> Self {
+        Self { ranking, ..self }
+    }
+
     /// Makes this the page of `topdown`, with these trees in the place of the tables.
     pub fn trees(&mut self, trees: Vec<Tree>) {
         self.trees = Some(trees);
@@ -72,13 +84,26 @@ impl StatPage {
     /// Takes an interval, which ended `time` after counting started.
     pub fn interval(&mut self, time: Duration, readings: &Readings) {
         self.notes.observe(readings);
-        self.history.get_or_insert_with(|| History::new(readings)).add(time, readings);
+        let slots = readings
+            .aggregation()
+            .is_by_task()
+            .then(|| self.leaders.regroup(readings, &self.ranking));
+        let readings = slots.as_ref().unwrap_or(readings);
+        let history = self.history.get_or_insert_with(|| History::new(readings));
+        history.add(time, readings);
+        if slots.is_some() {
+            history.places = self.leaders.labels();
+        }
     }
 
     /// Takes a whole run. The tables show the last.
     pub fn run(&mut self, readings: &Readings) {
         self.notes.observe(readings);
-        self.whole = Some(readings.clone());
+        self.whole = Some(if readings.aggregation().is_by_task() {
+            self.ranking.apply(readings)
+        } else {
+            readings.clone()
+        });
         self.runs += 1;
         self.is_mean = false;
         self.history.iter_mut().for_each(|history| history.restart_clock());

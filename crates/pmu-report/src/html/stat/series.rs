@@ -27,7 +27,7 @@ pub(super) enum Kind {
     Metric(MetricId),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Series {
     pub(super) kind: Kind,
     /// An event's row, or the row that a metric is printed beside.
@@ -38,8 +38,8 @@ pub(super) struct Series {
     /// What tells it from another series of the same name and owner.
     pub(super) detail: String,
     pub(super) unit: String,
-    /// Positions in the readings' counts or metrics.
-    pub(super) cells: Vec<usize>,
+    /// Positions in the readings' places.
+    pub(super) places: Vec<usize>,
 }
 
 /// One series at one place, or at all of them.
@@ -67,25 +67,26 @@ impl Series {
     /// What the text layout shows, each once: the metrics, top-down first, and then the events.
     pub(super) fn all(readings: &Readings) -> Vec<Self> {
         let plan = readings.plan();
-        let mut cells = vec![Vec::new(); plan.metrics().len()];
-        for (position, value) in readings.metrics().iter().enumerate() {
+        let mut places = vec![Vec::new(); plan.metrics().len()];
+        for value in readings.metrics() {
             let is_asked = plan[value.metric].placement == Placement::Beside;
             if is_asked || !value.value.is_err_and(Missing::is_unsupported) {
-                cells[value.metric.0].push(position);
+                places[value.metric.0].push(readings.counts()[value.count].place);
             }
         }
         let metrics =
-            plan.metrics().iter().zip(cells).enumerate().map(|(id, (metric, cells))| Self {
+            plan.metrics().iter().zip(places).enumerate().map(|(id, (metric, places))| Self {
                 kind: Kind::Metric(MetricId(id)),
                 name: metric.name.clone(),
                 owner: owner(readings, metric.row, Some(metric)),
                 row: metric.row,
                 detail: String::new(),
                 unit: metric.explicit_unit(),
-                cells,
+                places,
             });
         let events = (0..plan.rows().len()).map(RowId).map(|row| {
-            let (event, cells) = (plan.first_event(row), readings.positions(row));
+            let (event, counts) =
+                (plan.first_event(row), &readings.counts()[readings.positions(row)]);
             let is_level =
                 event.quantity() != Quantity::Count || event.source == Source::Tool(Tool::Duration);
             Self {
@@ -95,11 +96,15 @@ impl Series {
                 row,
                 detail: String::new(),
                 unit: event.unit.clone(),
-                cells: cells.filter(|&cell| is_shown(plan, &readings.counts()[cell])).collect(),
+                places: counts
+                    .iter()
+                    .filter(|count| is_shown(plan, count))
+                    .map(|count| count.place)
+                    .collect(),
             }
         });
         let mut all: Vec<_> =
-            metrics.chain(events).filter(|series| !series.cells.is_empty()).collect();
+            metrics.chain(events).filter(|series| !series.places.is_empty()).collect();
         keep_distinct(readings, &mut all);
         all.sort_by_key(|series| series.level_one().is_none());
         all
@@ -117,21 +122,28 @@ impl Series {
     }
 
     pub(super) fn points<'a>(&'a self, readings: &'a Readings) -> impl Iterator<Item = Point> + 'a {
-        self.cells.iter().map(move |&cell| {
-            if let Kind::Metric(_) = self.kind {
-                let metric = &readings.metrics()[cell];
-                return Point {
-                    place: readings.counts()[metric.count].place,
+        self.places.iter().map(move |&place| {
+            let absent = Point {
+                place,
+                value: Err(Missing::InputElsewhere),
+                running: 100.0,
+                noise: None,
+                verdict: None,
+            };
+            if let Kind::Metric(id) = self.kind {
+                return readings.metric_at(id, place).map_or(absent, |metric| Point {
                     value: metric.value,
                     running: readings.metric_percent_running(metric),
-                    noise: None,
                     verdict: metric.verdict,
-                };
+                    ..absent
+                });
             }
-            let count = &readings.counts()[cell];
-            let value = or_zero(readings.in_units(count));
-            let running = if count.value.is_ok() { count.percent_running() } else { 100.0 };
-            Point { place: count.place, value, running, noise: count.noise, verdict: None }
+            readings.count_at(self.row, place).map_or(absent, |count| Point {
+                value: or_zero(readings.in_units(count)),
+                running: if count.value.is_ok() { count.percent_running() } else { 100.0 },
+                noise: count.noise,
+                ..absent
+            })
         })
     }
 
@@ -141,7 +153,7 @@ impl Series {
         let (mut sum, mut found, mut whole) = (0.0, 0, start);
         for point in self.points(readings) {
             match point.value {
-                _ if self.cells.len() == 1 => return point,
+                _ if self.places.len() == 1 => return point,
                 Ok(value) => {
                     sum += value;
                     found += 1;
@@ -171,7 +183,7 @@ impl Series {
             Kind::Level => "mean",
             Kind::Metric(_) => "from the sums",
         };
-        (self.cells.len() > 1).then(|| format!("{how} of {} places", self.cells.len()))
+        (self.places.len() > 1).then(|| format!("{how} of {} places", self.places.len()))
     }
 
     /// The unit of its values over time, where counts are rates.

@@ -25,7 +25,7 @@ fn value_cell(point: &Point, spell: impl Fn(f64) -> String) -> Cell {
 
 /// How the values of several places became one.
 fn pooling(series: &[&Series]) -> String {
-    match series.iter().find(|series| series.cells.len() > 1).map(|series| series.kind) {
+    match series.iter().find(|series| series.places.len() > 1).map(|series| series.kind) {
         Some(Kind::Metric(_)) => "Each is computed from the counts of all its places together.",
         Some(_) => "Each count is the sum over its places.",
         None => "",
@@ -87,7 +87,7 @@ pub(super) fn totals(page: &mut Page, readings: &Readings, all: &[Series]) {
 
 /// A row for each place and a column for each series, shaded by its size within the column.
 pub(super) fn by_place(page: &mut Page, readings: &Readings, all: &[Series]) {
-    let placed: Vec<_> = all.iter().filter(|series| series.cells.len() > 1).collect();
+    let placed: Vec<_> = all.iter().filter(|series| series.places.len() > 1).collect();
     if placed.is_empty() {
         return;
     }

@@ -1,0 +1,80 @@
+//! Adding to each group the members that sample it.
+
+use std::collections::BTreeSet;
+use std::os::fd::{AsFd, OwnedFd};
+
+use pmu_plan::Group;
+use pmu_sysfs::PmuKind;
+
+use super::Opener;
+use crate::Error;
+use crate::open::negotiate::{Where, open_counter};
+use crate::source::attribution::Trigger;
+use crate::source::{Absence, Counter, OpenGroup, Purpose};
+use crate::sys::kernel::{Site, Writes};
+
+impl Opener<'_, '_> {
+    /// How `group` is opened at a site. No task is the cause of what an uncore PMU counts.
+    pub(super) fn at_for<'c>(
+        &self,
+        group: &Group,
+        site: Site,
+        cgroup: Option<&'c OwnedFd>,
+    ) -> Where<'c> {
+        let is_sampled =
+            !self.method.triggers().is_empty() && self.plan.pmu_of(group).kind != PmuKind::Uncore;
+        let at = self.at(site, group.events.len() + usize::from(is_sampled), cgroup);
+        if is_sampled { Where { writes: Writes::NothingButIsSampled, ..at } } else { at }
+    }
+
+    /// Adds them to the group whose counters start at `first`, or makes a group of them alone.
+    pub(super) fn add_samplers(
+        &mut self,
+        first: usize,
+        at: Where<'_>,
+        is_hardware: bool,
+    ) -> Result<(), Error> {
+        for &trigger in self.method.triggers() {
+            if is_hardware || !matches!(trigger, Trigger::Timer(_)) {
+                let leader = self.counters.get(first).map(|leader| leader.fd.as_fd());
+                let opened = open_counter(
+                    self.kernel,
+                    &trigger.attr(),
+                    self.method.for_sampler(trigger, at),
+                    leader,
+                );
+                let fd = opened.map_err(|errno| {
+                    Error::CannotSplit(self.negotiator.diagnosis.shortage(errno))
+                })?;
+                self.counters.push(Counter::new(fd, Purpose::Sampler(trigger)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each CPU a group that is never multiplexed, unless its software events make one.
+    pub(super) fn open_timelines(&mut self) -> Result<(), Error> {
+        let is_sampled = |group: &&OpenGroup| group.is_sampled(&self.counters);
+        let sampled = self.groups.iter().filter(is_sampled);
+        let mut lacking: BTreeSet<Site> = sampled.clone().map(|group| group.site).collect();
+        for timeline in sampled.filter(|group| group.is_software) {
+            lacking.remove(&timeline.site);
+        }
+        for site in lacking {
+            let at = Where { writes: Writes::NothingButIsSampled, ..self.at(site, 2, None) };
+            let first = self.counters.len();
+            self.add_samplers(first, at, false)?;
+            self.groups.push(OpenGroup {
+                planned: None,
+                is_software: true,
+                members: first..self.counters.len(),
+                site,
+                start: at.start,
+                read_as_group: true,
+                absence: Absence::Harmless,
+                is_detached: false,
+            });
+        }
+        Ok(())
+    }
+}
