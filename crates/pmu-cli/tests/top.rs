@@ -91,6 +91,8 @@ impl Drop for Terminal {
         if std::thread::panicking() {
             eprintln!("{}", self.screen());
         }
+        // A shell that is hung up on may leave its jobs running.
+        shell(&format!("pkill -KILL -s {}", self.tmux(&["display", "-p", "#{pane_pid}"])));
         self.tmux(&["kill-server"]);
     }
 }

@@ -19,45 +19,40 @@ use crate::sys::ring::Ring;
 pub(crate) struct Backlog {
     words: Vec<u64>,
     next: usize,
+    /// The words before this are to be passed on now, with every record that is earlier than they are.
+    due: usize,
 }
 
 impl Backlog {
     #[cfg(any(test, fuzzing))]
     pub(crate) fn of(words: Vec<u64>) -> Self {
-        Self { words, next: 0 }
-    }
-
-    fn latest_time(&self) -> u64 {
-        let (mut rest, mut latest) = (&self.words[..], 0);
-        while let Some((time, length)) = peek(rest) {
-            latest = time.max(latest);
-            rest = &rest[length..];
-        }
-        latest
+        Self { due: words.len(), words, next: 0 }
     }
 }
 
-/// Gives `each` the records up to the time `horizon`, in order and with the position of their backlog.
-pub(crate) fn merge(
-    backlogs: &mut [Backlog],
-    horizon: u64,
-    mut each: impl FnMut(usize, Record<'_>),
-) {
+/// Gives `each` the records that are due, in order and with the position of their backlog.
+pub(crate) fn merge(backlogs: &mut [Backlog], mut each: impl FnMut(usize, Record<'_>)) {
     let first = |(ring, own): (usize, &Backlog)| Some(Reverse((peek(&own.words)?.0, ring)));
     let mut heads: BinaryHeap<_> = backlogs.iter().enumerate().filter_map(first).collect();
-    while let Some(Reverse((_, ring))) = heads.pop().filter(|head| head.0.0 <= horizon) {
-        let until = heads.peek().map_or(horizon, |other| other.0.0.min(horizon));
-        let Backlog { words, next } = &mut backlogs[ring];
-        while let Some((time, length)) = peek(&words[*next..]) {
+    let mut unfinished = backlogs.iter().filter(|own| own.due > 0).count();
+    while unfinished > 0
+        && let Some(Reverse((_, ring))) = heads.pop()
+    {
+        let until = heads.peek().map_or(u64::MAX, |other| other.0.0);
+        let Backlog { words, next, due } = &mut backlogs[ring];
+        while unfinished > 0
+            && let Some((time, length)) = peek(&words[*next..])
+        {
             if time > until {
                 heads.push(Reverse((time, ring)));
                 break;
             }
             each(ring, Record::first(&words[*next..]));
+            unfinished -= usize::from((*next + 1..=*next + length).contains(due));
             *next += length;
         }
     }
-    for Backlog { words, next } in backlogs {
+    for Backlog { words, next, .. } in backlogs {
         // Nothing can be made of what follows a damaged header.
         let done = if peek(&words[*next..]).is_some() { *next } else { words.len() };
         words.drain(..done);
@@ -105,10 +100,10 @@ impl Feeds {
     /// Gives `each` every record that was written before this call, and the position of its ring.
     pub(crate) fn drain(&mut self, each: impl FnMut(usize, Record<'_>)) {
         self.take();
-        let horizon = self.backlogs.iter().map(Backlog::latest_time).max().unwrap_or(0);
+        self.backlogs.iter_mut().for_each(|backlog| backlog.due = backlog.words.len());
         // What led to a record may have gone into a ring just after that was emptied.
         self.take();
-        merge(&mut self.backlogs, horizon, each);
+        merge(&mut self.backlogs, each);
     }
 
     fn take(&mut self) {

@@ -20,6 +20,7 @@ impl Task {
     /// The id of a task that has exited and given up its own, but is still running.
     pub(crate) const RELEASED: u32 = u32::MAX;
 
+    #[inline(always)]
     fn of(word: u64) -> Self {
         let [pid, tid]: [u32; 2] = transmute!(word);
         Self { pid, tid }
@@ -73,11 +74,20 @@ pub(crate) struct GroupCounts<'a> {
 
 impl<'a> GroupCounts<'a> {
     /// Those at the start of `words`, and the words after them.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn split(words: &'a [u64]) -> Option<(Self, &'a [u64])> {
         let &[members, enabled, running, ref rest @ ..] = words else { return None };
         let (values, rest) = rest.split_at_checked(members.try_into().ok()?)?;
         Some((Self { enabled, running, values }, rest))
+    }
+
+    /// The same of a group that is sampled without its times, since its member at `clock` counts them.
+    #[inline(always)]
+    pub(crate) fn split_with_clock(words: &'a [u64], clock: usize) -> Option<(Self, &'a [u64])> {
+        let (&members, rest) = words.split_first()?;
+        let (values, rest) = rest.split_at_checked(members.try_into().ok()?)?;
+        let time = *values.get(clock)?;
+        Some((Self { enabled: time, running: time, values }, rest))
     }
 }
 
@@ -90,7 +100,7 @@ struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// The first of `words`, unless that is cut off or has no length.
-    #[inline]
+    #[inline(always)]
     fn first(words: &'a [u64]) -> Option<Self> {
         let [kind, rest]: [u32; 2] = transmute!(*words.first()?);
         let [misc, size]: [u16; 2] = transmute!(rest);
@@ -103,7 +113,7 @@ fn text(words: &[u64]) -> &[u8] {
 }
 
 /// The time of the first record of `words`, and how many words it takes.
-#[inline]
+#[inline(always)]
 pub(crate) fn peek(words: &[u64]) -> Option<(u64, usize)> {
     let Frame { kind, body, .. } = Frame::first(words)?;
     let time = match (kind, body) {
@@ -115,7 +125,7 @@ pub(crate) fn peek(words: &[u64]) -> Option<(u64, usize)> {
 
 impl<'a> Record<'a> {
     /// The first record of `words`. One that is too short for its kind is `Other`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn first(words: &'a [u64]) -> Self {
         let Some(Frame { kind, misc, body }) = Frame::first(words) else { return Self::Other };
         let pair = |word: u64| -> [u32; 2] { transmute!(word) };

@@ -20,19 +20,20 @@ pub(super) enum Purpose {
     /// It keeps its place in a group at a site where another counter already counts the same.
     Passenger(EventId),
     Witness(Witness),
-    /// It writes the counts of its group to a ring.
-    Sampler(Trigger),
+    /// It writes the counts of its group to a ring, and may count the same event as it samples on.
+    Sampler(Trigger, Option<EventId>),
 }
 
 impl Purpose {
     pub(super) fn is_sampler(self) -> bool {
-        matches!(self, Self::Sampler(_))
+        matches!(self, Self::Sampler(..))
     }
 
     pub(super) fn event(self) -> Option<EventId> {
         match self {
             Self::Count(event) | Self::Passenger(event) => Some(event),
-            Self::Witness(_) | Self::Sampler(_) => None,
+            Self::Sampler(_, event) => event,
+            Self::Witness(_) => None,
         }
     }
 }

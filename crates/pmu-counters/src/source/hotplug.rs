@@ -238,7 +238,7 @@ impl Counters<'_> {
         let move_here = |counter: &Counter| {
             let id = match counter.purpose {
                 Purpose::Count(id) => id,
-                Purpose::Sampler(_) => return Some(counter.purpose),
+                Purpose::Sampler(..) => return Some(counter.purpose),
                 _ => return None,
             };
             let event = &layout.plan()[id];

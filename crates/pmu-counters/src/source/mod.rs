@@ -95,6 +95,8 @@ struct OpenGroup {
     absence: Absence,
     /// It takes no hardware counter, and so is never multiplexed.
     is_software: bool,
+    /// The member whose count stands for the times in the group's samples, if one does.
+    clock: Option<usize>,
     /// Its CPU has gone offline, so the kernel no longer counts it.
     is_detached: bool,
 }

@@ -127,7 +127,9 @@ impl Counters<'_> {
         let mut fds: Vec<OwnedFd> = Vec::with_capacity(members.len());
         for &purpose in members {
             let at = match purpose {
-                Purpose::Sampler(trigger) => self.method.for_sampler(trigger, at),
+                Purpose::Sampler(trigger, _) => {
+                    self.method.for_sampler(trigger, group.clock.is_some(), at)
+                }
                 _ => at,
             };
             let fd =
@@ -144,7 +146,7 @@ impl Counters<'_> {
     pub(super) fn attr_of(&self, purpose: Purpose) -> Attr {
         let of_event = |id: EventId| Some(self.fallbacks[id.0].apply(*self.plan[id].attr()?));
         match purpose {
-            Purpose::Sampler(trigger) => trigger.attr(),
+            Purpose::Sampler(trigger, _) => trigger.attr(),
             _ => purpose.event().and_then(of_event).unwrap_or(Witness::ATTR),
         }
     }

@@ -25,8 +25,8 @@ pub(crate) enum Writes {
     Nothing,
     /// Nothing, but it is in a group that is sampled, which must all use one clock.
     NothingButIsSampled,
-    /// After so many events: the task, the counts of its group and, if asked, the cgroup.
-    Samples { period: u64, with_cgroup: bool },
+    /// After so many events: the task, the counts of its group and, if asked, their times and the cgroup.
+    Samples { period: u64, with_times: bool, with_cgroup: bool },
     /// What its group counted of a child, when that exits.
     CountsAtExit,
     /// It has the ring, and wakes the reader after so many bytes. It may record tasks that fork, are

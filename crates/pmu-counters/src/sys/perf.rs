@@ -65,9 +65,10 @@ fn set_records(raw: &mut perf_event_attr, writes: Writes) {
     match writes {
         Writes::Nothing => return,
         Writes::NothingButIsSampled => {}
-        Writes::Samples { period, with_cgroup } => {
+        Writes::Samples { period, with_times, with_cgroup } => {
             raw.__bindgen_anon_1.sample_period = period;
-            raw.read_format |= u64::from(bindings::PERF_FORMAT_GROUP);
+            raw.read_format = u64::from(bindings::PERF_FORMAT_GROUP)
+                | if with_times { raw.read_format } else { 0 };
             fields |= bindings::PERF_SAMPLE_READ
                 | if with_cgroup { bindings::PERF_SAMPLE_CGROUP } else { 0 };
         }

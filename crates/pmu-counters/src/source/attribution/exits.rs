@@ -69,8 +69,8 @@ pub(super) fn are_reported(machine: &Machine) -> bool {
 struct Reporter {
     /// The positions of its counters.
     members: Range<usize>,
-    /// The members that count something: their positions in the group, and their events.
-    events: Vec<(usize, usize)>,
+    /// By member, the event that it counts.
+    events: Vec<Option<usize>>,
     /// If it is its CPU's group that is never multiplexed, all the events on that CPU.
     timeline: Option<Vec<usize>>,
     /// How many reports there have been, and their sums.
@@ -82,8 +82,10 @@ struct Reporter {
 impl Reporter {
     /// A group's enabled time is that of its task on any CPU, which says nothing of multiplexing.
     fn credit(&self, counts: &mut [Sample], running: u64, values: &[u64]) {
-        for &(member, event) in &self.events {
-            counts[event].add(Sample { value: values[member], enabled: 0, running });
+        for (event, &value) in self.events.iter().zip(values) {
+            if let Some(event) = *event {
+                counts[event].add(Sample { value, enabled: 0, running });
+            }
         }
         let Some(events) = &self.timeline else { return };
         for event in events.iter().copied().chain([counts.len() - 1]) {
@@ -143,10 +145,7 @@ impl Reports {
                 self.tasks.exit(task.tid);
             }
             Record::Name { task, name, is_exec } => {
-                if is_exec {
-                    self.tasks.revive(task.tid);
-                }
-                self.tasks.rename(task, Name::new(name));
+                self.tasks.rename(task, Name::new(name), is_exec)
             }
             Record::Lost => self.has_lost = true,
             _ => {}
@@ -217,9 +216,8 @@ pub(super) fn follow(
     let groups: Vec<_> = groups.iter().filter(|group| group.is_sampled(counters)).collect();
     for same_cpu in groups.chunk_by(|a, b| a.site.cpu == b.site.cpu) {
         let events_of = |group: &OpenGroup| wanted(&counters[group.members.clone()], |_| true);
-        let mut timeline = Some(
-            same_cpu.iter().flat_map(|group| events_of(group)).map(|(_, event)| event).collect(),
-        );
+        let mut timeline =
+            Some(same_cpu.iter().flat_map(|group| events_of(group)).flatten().collect());
         for group in same_cpu {
             let ring = ring_for_reports(
                 Site { task: Some(command), ..group.site },

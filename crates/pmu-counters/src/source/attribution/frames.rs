@@ -200,7 +200,7 @@ impl Attribution {
             }
             Follower::Switches(switches) => {
                 let mut reader = switches.pump.lock();
-                let rows = reader.ledger.tasks.accounts.rows(window);
+                let rows = reader.ledger.owners.tasks.accounts.rows(window);
                 let announced = std::mem::take(&mut reader.ledger.new_cgroups);
                 let (is_multiplexed, has_lost) =
                     (reader.ledger.is_multiplexed.clone(), reader.has_lost);

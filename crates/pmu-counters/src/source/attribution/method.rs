@@ -57,7 +57,11 @@ impl Trigger {
 /// Why this process cannot sample the CPUs' switches, if it cannot.
 fn obstacle(machine: &Machine, with_cgroup: bool) -> Result<Option<Missing>, Error> {
     let site = Site::cpu(machine.online_cpus()?.first().unwrap_or(0));
-    let at = Where::alone(site, Start::WhenEnabled, Writes::Samples { period: 1, with_cgroup });
+    let at = Where::alone(
+        site,
+        Start::WhenEnabled,
+        Writes::Samples { period: 1, with_times: true, with_cgroup },
+    );
     let refusal = open_counter(&Linux, &Trigger::Switch.attr(), at, None).err();
     Ok(refusal.map(|errno| match errno {
         rustix::io::Errno::INVAL if with_cgroup => Missing::NoCgroupSamples,
@@ -185,9 +189,19 @@ impl Method {
         setup
     }
 
-    /// How the member that samples a group at `at` is opened.
-    pub(crate) fn for_sampler<'c>(&self, trigger: Trigger, at: Where<'c>) -> Where<'c> {
-        let samples = |period| Writes::Samples { period, with_cgroup: self.with_cgroup() };
+    /// How the member that samples a group at `at` is opened. Times are costly to sample, and a clock
+    /// among software events says the same.
+    pub(crate) fn for_sampler<'c>(
+        &self,
+        trigger: Trigger,
+        has_clock: bool,
+        at: Where<'c>,
+    ) -> Where<'c> {
+        let samples = |period| Writes::Samples {
+            period,
+            with_times: !has_clock,
+            with_cgroup: self.with_cgroup(),
+        };
         let writes = match trigger {
             Trigger::Exit => Writes::CountsAtExit,
             Trigger::Timer(period) => samples(period),

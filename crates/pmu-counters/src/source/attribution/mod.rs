@@ -11,6 +11,7 @@ mod exits;
 mod frames;
 mod ledger;
 mod method;
+mod owners;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod replay;
 mod switches;
@@ -27,6 +28,7 @@ use self::accounts::Accounts;
 use self::cgroups::{Names, Selection};
 use self::ledger::Ledger;
 pub(crate) use self::method::{Method, Trigger};
+use self::owners::Owners;
 use self::switches::Switches;
 use self::tasks::{Family, Tasks};
 use super::{Counter, Counters, OpenGroup};
@@ -60,7 +62,7 @@ impl Attribution {
     pub(super) fn save(&self) -> Saved {
         Saved(match &self.follower {
             Follower::Switches(switches) => {
-                Kept::Switches(switches.pump.lock().ledger.tasks.clone())
+                Kept::Switches(switches.pump.lock().ledger.owners.tasks.clone())
             }
             Follower::Exits(pump) => Kept::Exits(pump.lock().reports.clone()),
         })
@@ -70,7 +72,7 @@ impl Attribution {
     pub(super) fn restore(&self, saved: Saved) {
         match (&self.follower, saved.0) {
             (Follower::Switches(switches), Kept::Switches(tasks)) => {
-                switches.pump.lock().ledger.tasks = tasks
+                switches.pump.lock().ledger.owners.tasks = tasks
             }
             (Follower::Exits(pump), Kept::Exits(mut reports)) => {
                 reports.is_closed = true;
@@ -168,12 +170,13 @@ impl Counters<'_> {
 
     fn follow_switches(&self) -> Result<Follower, Error> {
         let events = self.plan.events().len();
-        let mut ledger = Ledger::new(self.tasks(), events);
+        let mut ledger = Ledger::new(Owners::new(self.tasks()), events);
         let aggregation = self.setup.aggregation;
-        ledger.is_by_cpu = aggregation != Aggregation::Global && !aggregation.is_by_task();
-        ledger.root_has_idle = self.setup.each_cgroup.is_some();
-        ledger.held = self.held();
-        ledger.idle = if sees_every_task() { Remainder::Idle } else { Remainder::IdleOrOutside };
+        ledger.owners.is_by_cpu = aggregation != Aggregation::Global && !aggregation.is_by_task();
+        ledger.owners.root_has_idle = self.setup.each_cgroup.is_some();
+        ledger.owners.held = self.held();
+        ledger.owners.idle =
+            if sees_every_task() { Remainder::Idle } else { Remainder::IdleOrOutside };
         let groups = &self.passes[self.pass].groups;
         let counted = groups.chunk_by(|a, b| a.site.cpu == b.site.cpu).count();
         let mut switches = Switches::new(ledger, counted, self.method.with_cgroup())
@@ -187,7 +190,7 @@ impl Counters<'_> {
                 opened => connections.push(opened.map_err(|errno| self.cannot_split(errno))?),
             }
         }
-        switches.pump.lock().ledger.tasks.survey(self.machine);
+        switches.pump.lock().ledger.owners.tasks.survey(self.machine);
         switches.connect(connections).map_err(|errno| self.cannot_split(errno))?;
         Ok(Follower::Switches(switches))
     }
@@ -209,8 +212,8 @@ impl Counters<'_> {
         {
             let mut reader = switches.pump.lock();
             reader.drain();
-            reader.ledger.tasks.restart(self.setup.target.command());
-            reader.ledger.held = self.held();
+            reader.ledger.owners.tasks.restart(self.setup.target.command());
+            reader.ledger.owners.held = self.held();
         }
     }
 

@@ -3,6 +3,7 @@
 use super::accounts::{Accounts, Row};
 use super::ledger::{Cpu, Ledger, Track};
 use super::method::Trigger;
+use super::owners::Owners;
 use super::tasks::{Family, Tasks};
 use crate::Aggregation;
 use crate::ring::feeds::{Backlog, merge};
@@ -21,14 +22,14 @@ pub(super) fn ledger(family: Family, aggregation: Aggregation) -> Ledger {
     let held = if let Family::Command(pid) = family { Some(pid) } else { None };
     let tasks =
         Tasks::new(Accounts::new(SAMPLERS.len() + 1, aggregation, true), family, true, by_task);
-    let mut ledger = Ledger::new(tasks, SAMPLERS.len());
-    ledger.held = held;
+    let mut ledger = Ledger::new(Owners::new(tasks), SAMPLERS.len());
+    ledger.owners.held = held;
     for number in 0..CPUS as u32 {
         let mut cpu = Cpu::new(number, PROBE);
         for (event, samplers) in SAMPLERS.iter().enumerate() {
             let mut track = Track::default();
             track.samplers = samplers.to_vec();
-            track.wanted = vec![(0, event)];
+            track.wanted = vec![Some(event)];
             track.last.values = vec![0];
             cpu.tracks.push(track);
         }
@@ -40,8 +41,8 @@ pub(super) fn ledger(family: Family, aggregation: Aggregation) -> Ledger {
 /// Takes the words of each CPU's ring, and ends the interval.
 pub(super) fn replay(ledger: &mut Ledger, rings: [Vec<u64>; CPUS]) -> Vec<Row> {
     let mut backlogs = rings.map(Backlog::of);
-    merge(&mut backlogs, u64::MAX, |cpu, record| ledger.take(cpu, record));
-    ledger.tasks.accounts.rows(Window::Interval)
+    merge(&mut backlogs, |cpu, record| ledger.take(cpu, record));
+    ledger.owners.tasks.accounts.rows(Window::Interval)
 }
 
 /// Takes any bytes as the contents of the rings, and panics if intervals and the run then disagree.
@@ -64,5 +65,5 @@ pub fn fuzz_rings(bytes: &[u8]) {
             [first.to_vec(), second.get(1..).unwrap_or_default().to_vec()],
         )));
     }
-    assert_eq!(sum(ledger.tasks.accounts.rows(Window::Run)), counted);
+    assert_eq!(sum(ledger.owners.tasks.accounts.rows(Window::Run)), counted);
 }

@@ -53,7 +53,7 @@ impl Consumer for Reader {
         if self.ledger.is_stale && self.surveyed_at.is_none_or(|last| last.elapsed() > SURVEY_EVERY)
         {
             self.ledger.is_stale = false;
-            self.ledger.tasks.survey_again(&Machine::host());
+            self.ledger.owners.tasks.survey_again(&Machine::host());
             self.surveyed_at = Some(Instant::now());
         }
     }
@@ -74,21 +74,28 @@ pub(super) struct Switches {
     with_cgroup: bool,
 }
 
-fn reading(members: &[Counter]) -> Reading {
-    let values = members.iter().map(|member| member.raw.value).collect();
-    Reading { enabled: members[0].raw.enabled, running: members[0].raw.running, values }
+fn reading(members: &[Counter], clock: Option<usize>) -> Reading {
+    let values: Vec<_> = members.iter().map(|member| member.raw.value).collect();
+    let (clock, times) = (clock.map(|member| values[member]), members[0].raw);
+    Reading {
+        enabled: clock.unwrap_or(times.enabled),
+        running: clock.unwrap_or(times.running),
+        values,
+    }
 }
 
-/// The members of a group that count something and are wanted: their positions in it, and their events.
+/// By member of a group, the event that it counts if that is wanted.
 pub(super) fn wanted(
     members: &[Counter],
     is_wanted: impl Fn(&Counter) -> bool,
-) -> Vec<(usize, usize)> {
-    let event = |(position, member): (usize, &Counter)| match member.purpose {
-        Purpose::Count(event) if is_wanted(member) => Some((position, event.0)),
+) -> Vec<Option<usize>> {
+    let event = |member: &Counter| match member.purpose {
+        Purpose::Count(event) | Purpose::Sampler(_, Some(event)) if is_wanted(member) => {
+            Some(event.0)
+        }
         _ => None,
     };
-    members.iter().enumerate().filter_map(event).collect()
+    members.iter().map(event).collect()
 }
 
 impl Switches {
@@ -133,20 +140,21 @@ impl Switches {
         let probe = open(
             &CPU_CLOCK,
             Start::WhenEnabled,
-            Writes::Samples { period: AT_ONCE, with_cgroup: self.with_cgroup },
+            Writes::Samples { period: AT_ONCE, with_times: true, with_cgroup: self.with_cgroup },
         )?;
         let mut own = Cpu::new(cpu, Linux::redirect(probe.as_fd(), ring.as_fd())?);
         for group in &groups {
             let members = &counters[group.members.clone()];
             let mut track = Track::default();
             for member in members {
-                if let Purpose::Sampler(trigger) = member.purpose {
+                if let Purpose::Sampler(trigger, _) = member.purpose {
                     track
                         .samplers
                         .push((Linux::redirect(member.fd.as_fd(), ring.as_fd())?, trigger));
                 }
             }
-            track.last = reading(members);
+            track.clock = group.clock;
+            track.last = reading(members, track.clock);
             track.wanted = wanted(members, |member| member.is_wanted);
             // A CPU that has come back has counted for a moment without its ring.
             track.gap = members.iter().any(|member| member.is_wanted).then_some(Remainder::Unknown);
@@ -188,9 +196,11 @@ impl Switches {
         for (cpu, connection) in reader.ledger.cpus.iter_mut().zip(&self.connections) {
             for (track, members) in cpu.tracks.iter_mut().zip(&connection.members) {
                 let members = &counters[members.clone()];
-                let is_news = members[0].raw.enabled > track.last.enabled
-                    && members.iter().any(|member| member.is_wanted);
-                track.unclaimed = is_news.then(|| reading(members));
+                let read = members
+                    .iter()
+                    .any(|member| member.is_wanted)
+                    .then(|| reading(members, track.clock));
+                track.unclaimed = read.filter(|read| read.enabled > track.last.enabled);
             }
             if cpu.has_unclaimed() {
                 // If this fails, nobody claims them.
@@ -214,10 +224,12 @@ impl Switches {
             for (track, members) in cpu.tracks.iter_mut().zip(&connection.members) {
                 let members = &counters[members.clone()];
                 if members.iter().all(|member| !member.is_wanted) {
-                    track.rebase(reading(members));
+                    track.rebase(reading(members, track.clock));
                 }
                 track.wanted = wanted(members, &will_be_wanted);
             }
+            cpu.is_counting =
+                cpu.tracks.iter().flat_map(|track| &track.wanted).any(Option::is_some);
         }
     }
 }

@@ -129,7 +129,7 @@ impl Tasks {
                 let (task, name) = (Task { pid, tid }, Name::new(name.as_bytes()));
                 alive.insert(tid);
                 match self.threads.contains_key(&tid) {
-                    true => self.rename(task, name),
+                    true => self.rename(task, name, false),
                     false => self.add(task, pid, name, is_listed),
                 }
             }
@@ -173,18 +173,15 @@ impl Tasks {
         }
     }
 
-    pub(super) fn rename(&mut self, task: Task, name: Name) {
+    pub(super) fn rename(&mut self, task: Task, name: Name, is_exec: bool) {
         let Some(thread) = self.threads.get_mut(&task.tid) else { return };
         thread.name = name;
+        // A thread other than the first that executes a program takes the id of the first, which exits.
+        thread.has_exited &= !is_exec;
         let names_account = task.tid == task.pid || self.aggregation == Some(Aggregation::Thread);
         if let Some(account) = thread.account.filter(|_| names_account) {
             self.accounts.rename(account, name);
         }
-    }
-
-    /// A thread other than the first that executes a program takes the id of the first, which exits.
-    pub(super) fn revive(&mut self, tid: u32) {
-        self.threads.entry(tid).and_modify(|thread| thread.has_exited = false);
     }
 
     pub(super) fn exit(&mut self, tid: u32) {

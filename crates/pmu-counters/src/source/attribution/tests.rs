@@ -294,7 +294,7 @@ fn memory_stays_flat_over_many_short_processes() {
         kernel.slice(0, process(pid), 1, 1);
     }
     assert_eq!(kernel.counts(&mut ledger, Aggregation::Name), ["unknown 50000"]);
-    assert!(ledger.tasks.accounts.len() < 3000);
+    assert!(ledger.owners.tasks.accounts.len() < 3000);
 }
 
 #[test]

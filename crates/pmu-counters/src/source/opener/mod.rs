@@ -6,6 +6,7 @@
 mod rows;
 mod samplers;
 
+use std::borrow::Cow;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -226,8 +227,16 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
 
         // Each group is negotiated at its first site, and then opened as agreed at the others.
         let (mut agreed, mut remaining) = (Vec::new(), Vec::new());
+        let left_to_samplers = self.sampled_switches();
         for (index, group) in plan.groups().iter().enumerate() {
-            if group.pass.is_some_and(|own| own != pass) {
+            let mut group = Cow::Borrowed(group);
+            if let Some(switches) =
+                left_to_samplers.filter(|switches| group.events.contains(switches))
+            {
+                group.to_mut().events.retain(|&id| id != switches);
+            }
+            let group = &*group;
+            if group.events.is_empty() || group.pass.is_some_and(|own| own != pass) {
                 continue;
             }
             if let Some(&Err(why)) = folder_of(group) {
@@ -350,11 +359,12 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             let purpose = if counts { Purpose::Count(event) } else { Purpose::Passenger(event) };
             self.counters.push(Counter::new(fd, purpose));
         }
-        if at.writes == Writes::NothingButIsSampled {
-            self.add_samplers(first, at, hardware.is_some())?;
-        }
+        let is_sampled = at.writes == Writes::NothingButIsSampled;
+        let clock =
+            if is_sampled { self.add_samplers(first, at, hardware.is_some())? } else { None };
         self.groups.push(OpenGroup {
             planned: Some(planned),
+            clock,
             is_software: hardware.is_none(),
             is_detached: false,
             members: first..self.counters.len(),
@@ -379,6 +389,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
                     Ok(fd) => {
                         self.groups.push(OpenGroup {
                             planned: None,
+                            clock: None,
                             is_software: true,
                             members: self.counters.len()..self.counters.len() + 1,
                             site: at.site,

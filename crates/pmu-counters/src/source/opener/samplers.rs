@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::os::fd::{AsFd, OwnedFd};
 
-use pmu_plan::Group;
+use pmu_plan::{Attr, EventId, Group};
 use pmu_sysfs::PmuKind;
 
 use super::Opener;
@@ -27,29 +27,50 @@ impl Opener<'_, '_> {
         if is_sampled { Where { writes: Writes::NothingButIsSampled, ..at } } else { at }
     }
 
-    /// Adds them to the group whose counters start at `first`, or makes a group of them alone.
+    /// The event that counts just what a sampler of switches does, and so needs no counter of its own.
+    pub(super) fn sampled_switches(&self) -> Option<EventId> {
+        let plan = self.plan;
+        let is_it = |id: &&EventId| {
+            plan[**id].attr() == Some(&Trigger::Switch.attr()) && plan[**id].cpus.is_none()
+        };
+        let software = plan
+            .groups()
+            .iter()
+            .filter(|group| self.method.is_on_cpus() && plan.pmu_of(group).is_software());
+        software.flat_map(|group| &group.events).find(is_it).copied()
+    }
+
+    /// Adds them to the group whose counters start at `first`, or makes a group of them alone. Returns the
+    /// member that counts the group's time, if the samples are to rely on one.
     pub(super) fn add_samplers(
         &mut self,
         first: usize,
         at: Where<'_>,
         is_hardware: bool,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<usize>, Error> {
+        let is_clock = |member: &Counter| {
+            member.purpose.event().and_then(|id| self.plan[id].attr()).is_some_and(Attr::is_clock)
+        };
+        let clock = self.counters[first..]
+            .iter()
+            .position(is_clock)
+            .filter(|_| !is_hardware && self.method.is_on_cpus());
         for &trigger in self.method.triggers() {
             if is_hardware || !matches!(trigger, Trigger::Timer(_)) {
                 let leader = self.counters.get(first).map(|leader| leader.fd.as_fd());
                 let opened = open_counter(
                     self.kernel,
                     &trigger.attr(),
-                    self.method.for_sampler(trigger, at),
+                    self.method.for_sampler(trigger, clock.is_some(), at),
                     leader,
                 );
                 let fd = opened.map_err(|errno| {
                     Error::CannotSplit(self.negotiator.diagnosis.shortage(errno))
                 })?;
-                self.counters.push(Counter::new(fd, Purpose::Sampler(trigger)));
+                self.counters.push(Counter::new(fd, Purpose::Sampler(trigger, None)));
             }
         }
-        Ok(())
+        Ok(clock)
     }
 
     /// Gives each CPU a group that is never multiplexed, unless its software events make one.
@@ -57,6 +78,8 @@ impl Opener<'_, '_> {
         let is_sampled = |group: &&OpenGroup| group.is_sampled(&self.counters);
         let sampled = self.groups.iter().filter(is_sampled);
         let mut lacking: BTreeSet<Site> = sampled.clone().map(|group| group.site).collect();
+        let switches = self.sampled_switches();
+        lacking.extend(switches.iter().flat_map(|id| &self.sites[id.0]));
         for timeline in sampled.filter(|group| group.is_software) {
             lacking.remove(&timeline.site);
         }
@@ -66,6 +89,7 @@ impl Opener<'_, '_> {
             self.add_samplers(first, at, false)?;
             self.groups.push(OpenGroup {
                 planned: None,
+                clock: None,
                 is_software: true,
                 members: first..self.counters.len(),
                 site,
@@ -74,6 +98,16 @@ impl Opener<'_, '_> {
                 absence: Absence::Harmless,
                 is_detached: false,
             });
+        }
+        let mut counted = BTreeSet::new();
+        for group in
+            self.groups.iter().filter(|group| group.is_software && counted.insert(group.site))
+        {
+            for member in &mut self.counters[group.members.clone()] {
+                if let Purpose::Sampler(Trigger::Switch, event) = &mut member.purpose {
+                    *event = switches;
+                }
+            }
         }
         Ok(())
     }
