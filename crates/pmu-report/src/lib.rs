@@ -2,7 +2,6 @@
 
 mod checkup;
 pub mod format;
-mod grid;
 pub mod html;
 mod list;
 mod notes;
@@ -12,9 +11,8 @@ mod topdown;
 
 pub use checkup::CheckupView;
 pub use format::{compact, trim_zeros};
-pub use grid::Column;
 pub use list::{Descriptions, ListView, MetricLayout};
 pub use notes::Notes;
 pub use plan::{EncodedEvent, PlanView};
-pub use stat::{Layout, Printer, Style, Subject};
+pub use stat::{Column, Layout, Printer, Style, Subject};
 pub use topdown::TreeView;

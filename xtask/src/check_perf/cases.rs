@@ -114,8 +114,11 @@ pub(super) fn for_machine(machine: &Machine) -> Result<Vec<Case>> {
         arguments: format!("{layout} {flags} true"),
         compare,
     };
-    let lines =
-        lines.iter().flat_map(|flags| LAYOUTS.map(|layout| case(layout, flags, Compare::Lines)));
+    let lines = lines.iter().flat_map(|flags| {
+        // In text, threads are a table on purpose.
+        let layouts = &LAYOUTS[usize::from(flags.contains("--per-thread"))..];
+        layouts.iter().map(move |layout| case(layout, flags, Compare::Lines))
+    });
     let columns = ["", "-A", "--per-die", INTERVAL].map(|flags| {
         format!("-C 0,1 {flags} --metric-only -M {}", metric.split(',').next().unwrap_or_default())
     });

@@ -47,7 +47,8 @@ fn both_ways_give_the_same_lines() {
                     .iter()
                     .position(|field| field.contains("sys") || field.contains("_time"))
                     .unwrap();
-                let value = if line[event] == "duration_time" { "" } else { line[event - 2] };
+                let value =
+                    if line[event].contains("duration_time") { "" } else { line[event - 2] };
                 [&line[..event - 2], &[value], &line[event..event + 2]].concat().join(" ")
             };
             fields(&ran.stdout, ',').iter().map(steady).collect::<Vec<_>>()

@@ -171,7 +171,12 @@ impl<'m> Counters<'m> {
     pub fn open(machine: &'m Machine, plan: Arc<Plan>, setup: Setup) -> Result<Self, Error> {
         setup.check(&plan)?;
         let method = Method::choose(machine, &plan, &setup)?;
-        opener::open(&Linux, machine, plan, setup, method)
+        match opener::open(&Linux, machine, plan.clone(), setup.clone(), method) {
+            Err(Error::CannotSplit(_)) if setup.can_count_each_thread() => {
+                opener::open(&Linux, machine, plan, setup, Method::Counters)
+            }
+            opened => opened,
+        }
     }
 
     /// Calls `each` for every group, from the CPU that the group is on where that pays.

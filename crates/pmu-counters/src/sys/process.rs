@@ -147,16 +147,24 @@ extern "C" fn become_command(orders: *mut c_void) -> c_int {
         }
         if rustix::io::retry_on_intr(|| rustix::io::read(socket, &mut [0])) == Ok(1) {
             signals::restore(&orders.mask);
-            let mut raw = zeroed();
+            let (program, arguments) = (orders.pointers[0], orders.pointers.as_ptr());
+            let mut raw: libc::rusage = zeroed();
             libc::getrusage(libc::RUSAGE_SELF, &raw mut raw);
-            let Usage { user, system, context_switches: switches, peak_memory: resident, .. } =
-                usage_of(&raw);
-            let (user_micros, system_micros) = (user.as_micros() as u64, system.as_micros() as u64);
-            let _ = rustix::io::write(
-                socket,
-                Message { errno: 0, user_micros, system_micros, switches, resident }.as_bytes(),
+            // From here to `exec` only libc is called. Each other function would fault more of
+            // this program in, which the kernel would add to the command's peak memory.
+            let used = Message {
+                errno: 0,
+                user_micros: (raw.ru_utime.tv_sec * 1_000_000 + raw.ru_utime.tv_usec) as u64,
+                system_micros: (raw.ru_stime.tv_sec * 1_000_000 + raw.ru_stime.tv_usec) as u64,
+                switches: (raw.ru_nvcsw + raw.ru_nivcsw) as u64,
+                resident: raw.ru_maxrss as u64 * 1024,
+            };
+            libc::write(
+                orders.socket,
+                &raw const used as *const c_void,
+                const { size_of::<Message>() },
             );
-            libc::execvp(orders.pointers[0], orders.pointers.as_ptr());
+            libc::execvp(program, arguments);
             let errno = io::Error::last_os_error().raw_os_error().unwrap_or(libc::ENOEXEC).into();
             let _ = rustix::io::write(socket, Message { errno, ..Message::default() }.as_bytes());
         }

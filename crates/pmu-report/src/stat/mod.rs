@@ -4,6 +4,7 @@
 //! place the fields, so the layouts cannot disagree.
 
 mod csv;
+mod grid;
 mod heading;
 mod json;
 mod table;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use pmu_readings::{Ranking, Readings, Repeats, Tree};
 
+pub use self::grid::Column;
 use self::table::Table;
 pub(crate) use self::table::is_shown;
 use crate::format::Numerals;

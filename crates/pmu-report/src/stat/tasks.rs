@@ -2,8 +2,7 @@
 
 use pmu_readings::{Missing, Readings};
 
-use super::{Stamp, Style};
-use crate::Column;
+use super::{Column, Stamp, Style};
 use crate::format::{Columns, printable};
 
 /// `time` is the stamp as text. With `hide_zero`, places that counted nothing are left out.

@@ -87,6 +87,15 @@ fn timer(machine: &Machine, plan: &Plan) -> Option<Trigger> {
 }
 
 impl Setup {
+    /// Whether counters on the threads that exist now can give the places that are asked for.
+    pub(crate) fn can_count_each_thread(&self) -> bool {
+        match self.target {
+            Target::Processes(_) => true,
+            Target::AllThreads => self.aggregation == Aggregation::Thread,
+            _ => false,
+        }
+    }
+
     /// Whether `plan` in each of so many cgroups takes so many descriptors that
     /// [`each_cgroup`](Self::each_cgroup) is the better way, and the kernel allows that.
     pub fn has_costly_cgroups(&self, machine: &Machine, plan: &Plan, cgroups: usize) -> bool {
@@ -108,15 +117,13 @@ impl Setup {
 impl Method {
     pub(crate) fn choose(machine: &Machine, plan: &Plan, setup: &Setup) -> Result<Self, Error> {
         let with_cgroup = setup.each_cgroup.is_some() || setup.aggregation == Aggregation::Cgroup;
-        let is_by_thread = setup.aggregation == Aggregation::Thread;
         let is_command = setup.target.command().is_some();
-        let can_have_counters = match setup.target {
-            _ if !with_cgroup && !setup.aggregation.is_by_task() => return Ok(Self::Counters),
-            Target::Threads(_) | Target::CallingThread => return Ok(Self::Counters),
-            Target::Processes(_) => true,
-            Target::AllThreads => is_by_thread,
-            _ => false,
-        };
+        if !with_cgroup && !setup.aggregation.is_by_task()
+            || matches!(setup.target, Target::Threads(_) | Target::CallingThread)
+        {
+            return Ok(Self::Counters);
+        }
+        let can_have_counters = setup.can_count_each_thread();
         let has_cpu_times = plan.events().iter().any(|event| event.cpu_time().is_some());
         if can_have_counters && (plan.passes() > 1 || has_cpu_times) {
             return Ok(Self::Counters);

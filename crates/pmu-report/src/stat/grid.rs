@@ -6,9 +6,9 @@
 use pmu_plan::{Metric, MetricId, Placement, RowId, Source, Tool};
 use pmu_readings::{Missing, Readings, Verdict};
 
+use super::{Style, is_shown};
 use crate::format::number::decimals_to_show;
 use crate::format::{Numerals, printable};
-use crate::stat::{Style, is_shown};
 
 /// What a column shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
