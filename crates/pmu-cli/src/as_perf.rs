@@ -11,6 +11,8 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::profile::INSTEAD_OF_RECORD;
+
 /// The version of perf whose flags and layouts these are.
 const PERF_VERSION: &str = "7.3";
 /// Set for the perf that a call is passed to, so that two stand-ins cannot pass it back and forth.
@@ -44,7 +46,8 @@ pub(crate) fn divert(arguments: &mut Vec<OsString>) -> Result<Option<u8>> {
                 "'perf {other}' is not part of pmu-cli, which does not look for another perf on PATH when it has more privileges than its caller"
             );
             let (perf, passed) = next_perf().with_context(|| {
-                format!("'perf {other}' is not part of pmu-cli, which stands in for stat and list only, and there is no other perf on PATH")
+                let instead = matches!(other, "record" | "report").then(|| format!("; {INSTEAD_OF_RECORD}"));
+                format!("'perf {other}' is not part of pmu-cli, which stands in for stat and list only, and there is no other perf on PATH{}", instead.unwrap_or_default())
             })?;
             let error = std::process::Command::new(&perf)
                 .args(&arguments[1..])

@@ -29,6 +29,7 @@ const SUBCOMMANDS: &[Entry] = &[
     entry::<stat::Flags>("stat"),
     entry::<crate::topdown::Flags>("topdown"),
     entry::<crate::top::Flags>("top"),
+    entry::<crate::profile::Flags>("profile"),
     entry::<crate::list::Flags>("list"),
     entry::<crate::compare::Flags>("compare"),
     entry::<crate::doctor::Flags>("doctor"),
@@ -65,6 +66,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Result<u8> {
     if let Some(status) = as_perf::divert(&mut arguments)? {
         return Ok(status);
     }
+    crate::profile::refuse_record(arguments.get(1))?;
     let find = |name: &OsStr| SUBCOMMANDS.iter().find(|entry| name == entry.name);
     let named = arguments.get(1).and_then(|word| find(word));
     let has_controls =

@@ -13,7 +13,7 @@ use pmu_counters::{Environment, Signals, Trial};
 use pmu_report::format::printable;
 
 use crate::destination::Destination;
-use crate::flags::EventFlags;
+use crate::flags::{EventFlags, FunctionFlags, symbols_of};
 use crate::subcommand::Subcommand;
 
 const OVER_LIMIT: u8 = 1;
@@ -28,6 +28,8 @@ pub(crate) struct Flags {
     commands: Vec<String>,
     #[command(flatten)]
     events: EventFlags,
+    #[command(flatten)]
+    functions: FunctionFlags,
     #[command(flatten)]
     runs: RunFlags,
     #[command(flatten)]
@@ -232,10 +234,21 @@ impl Subcommand for Flags {
         let (gate, mut outputs) = (&self.gate, self.outputs()?);
         let baseline = gate.against.as_deref().map(Record::read).transpose()?;
         let (environment, bundles) = (Environment::new()?, self.events.user_bundles()?);
-        let planner = environment.planner().with_bundles(&bundles).with_probe(&Trial);
+        let programs = self.commands.iter().filter_map(|line| shlex::Shlex::new(line).next());
+        let symbols = self.functions.apply(symbols_of(programs, []));
+        let mut functions = self.functions.find(&symbols)?;
+        ensure!(
+            functions.len() < 2,
+            "compare takes one --function, and these are {}",
+            functions.len()
+        );
+        let mut rules = self.runs.rules();
+        rules.function = functions.pop();
+        let planner =
+            environment.planner().with_bundles(&bundles).with_symbols(&symbols).with_probe(&Trial);
         let request = self.events.request(matches)?;
-        let mut contest = Contest::new(&planner, &request, &self.commands, self.runs.rules())
-            .map_err(with_advice)?;
+        let mut contest =
+            Contest::new(&planner, &request, &self.commands, rules).map_err(with_advice)?;
         if let Some(baseline) = baseline.as_ref().filter(|_| !gate.force) {
             baseline.check_cpu(contest.record()).map_err(with_advice)?;
         }

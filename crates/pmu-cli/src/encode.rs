@@ -59,7 +59,8 @@ impl Flags {
 impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
         let environment = Environment::new()?;
-        let planner = environment.planner();
+        let symbols = pmu_profile::Symbols::default();
+        let planner = environment.planner().with_symbols(&symbols);
         let mut out = BufWriter::new(io::stdout().lock());
         let mut all_encoded = true;
         for spec in &self.specs {

@@ -84,8 +84,13 @@ impl Flags {
         request.merge = self.places.merge();
         request.batch_software = true;
         request.metric_options.thresholds = false;
-        let plan =
-            environment.planner().with_bundles(&bundles).with_probe(&Trial).plan(&request)?;
+        let symbols = pmu_profile::Symbols::default();
+        let plan = environment
+            .planner()
+            .with_bundles(&bundles)
+            .with_symbols(&symbols)
+            .with_probe(&Trial)
+            .plan(&request)?;
         let mut setup = Setup::new(Target::Cpus(cpus));
         setup.aggregation =
             if self.per_name { Aggregation::Name } else { self.places.aggregation() };

@@ -18,6 +18,7 @@ mod export;
 mod flags;
 mod list;
 mod man;
+mod profile;
 mod results;
 mod snapshot;
 mod stat;

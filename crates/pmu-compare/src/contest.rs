@@ -7,8 +7,11 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pmu_counters::{Cancel, Command, Hooks, Observer, Outcome, Progress, Session, Setup, Target};
-use pmu_plan::{Merge, Planner, Request};
+use pmu_counters::{
+    Aggregation, Cancel, Command, Function, Hooks, Observer, Outcome, Progress, Session, Setup,
+    Target,
+};
+use pmu_plan::{Basis, Merge, Planner, Request};
 use pmu_report::Notes;
 use pmu_sysfs::Machine;
 
@@ -60,6 +63,9 @@ pub struct Rules {
     pub show_output: bool,
     /// See [`Command::inherit_sigpipe`].
     pub inherit_sigpipe: bool,
+    /// Count only inside this function. Its calls and their durations then take the place of the
+    /// commands' own times and memory.
+    pub function: Option<Function>,
 }
 
 impl Default for Rules {
@@ -72,6 +78,7 @@ impl Default for Rules {
             allow_failure: false,
             show_output: false,
             inherit_sigpipe: false,
+            function: None,
         }
     }
 }
@@ -126,9 +133,15 @@ impl<'m> Contest<'m> {
         request.no_multiplex = true;
         request.merge = Merge::CoreTypes;
         request.metric_options.thresholds = false;
+        let mut setup = Setup::new(Target::SessionCommand);
+        if let Some(function) = &rules.function {
+            request.basis = Basis::Calls;
+            request.batch_software = true;
+            setup.aggregation = Aggregation::Function;
+            setup.functions = vec![function.clone()];
+        }
         let plan = Arc::new(planner.plan(&request).map_err(pmu_counters::Error::from)?);
-        let mut session =
-            Session::new(planner.machine(), plan.clone(), Setup::new(Target::SessionCommand));
+        let mut session = Session::new(planner.machine(), plan.clone(), setup);
         session.measures_memory = true;
         let samples = lines.iter().map(|line| Samples::new(line, Vec::new())).collect();
         let machine = planner.machine();

@@ -38,6 +38,14 @@ impl Definition {
             ("modifiers", modifiers.unwrap_or_default()),
             ("filter", first.filter.as_deref().unwrap_or_default().trim().to_owned()),
             ("cgroup", first.cgroup.as_deref().unwrap_or_default().to_owned()),
+            (
+                "function",
+                if plan.calls().is_some() {
+                    readings.places()[0].to_string()
+                } else {
+                    String::new()
+                },
+            ),
             ("cpus", first.cpus.as_ref().map(ToString::to_string).unwrap_or_default()),
         ])
     }

@@ -88,6 +88,9 @@ impl Measures {
             (Origin::PeakMemory, cost("peak_memory", "bytes")),
         ];
         let plan = readings.plan();
+        if plan.calls().is_some() {
+            all.clear();
+        }
         let inputs: HashSet<_> =
             plan.metrics().iter().flat_map(|metric| metric.formula.inputs.concat()).collect();
         for (position, count) in readings.counts().iter().enumerate() {

@@ -63,6 +63,15 @@ pub enum Error {
         /// A newer kernel would do.
         is_kernel_too_old: bool,
     },
+    /// Nothing of the target can be sampled.
+    #[error("cannot sample: {}", with_cure(*.0))]
+    CannotSample(Missing),
+    /// The calls of functions cannot be followed.
+    #[error("cannot count inside functions: {}", with_cure(*.0))]
+    CannotFollowCalls(Missing),
+    /// A file has changed since the places of its probes were looked up.
+    #[error("{} has changed since its symbols were read, so its probes would be in the wrong places", .0.display())]
+    ProbedFileChanged(std::path::PathBuf),
     /// The kernel refused a tracepoint's filter.
     #[error("the kernel refused the filter '{filter}' for {event}: {cause}")]
     Filter {
@@ -106,6 +115,8 @@ pub enum SetupError {
         "tasks and cgroups cannot be followed across the several runs that these events take without multiplexing"
     )]
     SplitAcrossPasses,
+    #[error("counts by function need functions, and a plan whose basis is calls")]
+    NoFunctions,
     #[error("the target is a session's command, but there is none")]
     NoCommand,
     #[error("a command needs a program, and cannot hold a NUL byte")]

@@ -9,6 +9,7 @@ mod meter;
 mod open;
 mod own_tasks;
 mod ring;
+mod sampling;
 mod session;
 mod source;
 mod sys;
@@ -22,6 +23,7 @@ pub use meter::{
     Counts, Entry, EntryKind, Meter, MeterBuilder, MeterError, NoValue, Region, Regions, Report,
     Started, Threads,
 };
+pub use open::function::{Function, FunctionBody};
 pub use open::probe::Trial;
 pub use open::selection::Selection;
 pub use open::setup::{Setup, Target};
@@ -31,6 +33,7 @@ pub use pmu_readings::{
     Aggregation, Caveat, Count, MetricValue, Missing, Place, Ranking, Readings, Remainder, Repeats,
     Shortfall, Spread, Starvation, Usage, Verdict,
 };
+pub use sampling::{Activity, Mode, Sampled, SampledEvent, Sampler, Sink, Task};
 pub use session::{
     Control, Delay, FreezeOnSmi, Hooks, Observer, Outcome, Progress, Run, Session, Timing,
 };

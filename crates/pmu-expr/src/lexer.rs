@@ -13,7 +13,7 @@ use crate::{Literal, ParseError, ParseErrorKind};
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[ \t\r\n]+")]
-#[logos(subpattern word = r"[A-Za-z0-9_.:?]|\\[-,=]")]
+#[logos(subpattern word = r"[A-Za-z0-9_.:?]|\\[-,=/*+]")]
 pub(crate) enum Token {
     #[token("if")]
     If,

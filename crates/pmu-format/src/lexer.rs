@@ -6,7 +6,7 @@
 
 use logos::Logos;
 
-use crate::{ParseError, ParseErrorKind};
+use crate::{ParseError, ParseErrorKind, ProbeKind};
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq)]
 #[logos(skip r"[ \t\r\n]+")]
@@ -19,6 +19,11 @@ pub(crate) enum EventToken<'a> {
     Quoted(&'a str),
     #[token("mem:")]
     Mem,
+    #[token("uprobe:", |lexer| probe(lexer, ProbeKind::Entry))]
+    #[token("uretprobe:", |lexer| probe(lexer, ProbeKind::Return))]
+    #[token("usdt:", |lexer| probe(lexer, ProbeKind::Marker))]
+    #[token("kprobe:", |lexer| probe(lexer, ProbeKind::Kernel))]
+    Probe((ProbeKind, &'a str)),
     #[token(",")]
     Comma,
     #[token("/")]
@@ -46,6 +51,27 @@ pub(crate) enum FormatToken<'a> {
     Colon,
     #[token("-")]
     Dash,
+}
+
+/// Takes a probe's target, which runs to the end of the event. The name of a C++ or Rust function may
+/// have commas and braces inside its own brackets.
+fn probe<'a>(
+    lexer: &mut logos::Lexer<'a, EventToken<'a>>,
+    kind: ProbeKind,
+) -> (ProbeKind, &'a str) {
+    let (rest, mut depth) = (lexer.remainder(), 0usize);
+    let end = rest.find(|letter: char| {
+        let is_end = depth == 0 && matches!(letter, ',' | '}') || letter.is_control();
+        match letter {
+            '<' | '(' | '{' | '[' => depth += 1,
+            '>' | ')' | '}' | ']' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        is_end
+    });
+    let target = rest[..end.unwrap_or(rest.len())].trim_end();
+    lexer.bump(target.len());
+    (kind, target)
 }
 
 /// The tokens of `source`, in the form that lalrpop takes.

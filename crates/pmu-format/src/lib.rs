@@ -12,7 +12,7 @@ pub use error::{ParseError, ParseErrorKind, Span};
 pub use format::{Config, ConfigWord, Format, TooWide};
 pub use modifiers::{Modifier, Modifiers};
 pub use parse::{parse_selectors, parse_terms};
-pub use selector::{Access, Breakpoint, EventSpec, Selector, Subject};
+pub use selector::{Access, Breakpoint, EventSpec, ProbeKind, Selector, Subject};
 pub use terms::{Name, Term, Value, raw_config};
 
 lalrpop_util::lalrpop_mod!(

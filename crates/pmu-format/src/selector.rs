@@ -62,6 +62,42 @@ pub enum Subject<'a> {
     },
     /// `mem:ADDRESS[/LENGTH][:ACCESS]`.
     Breakpoint(Breakpoint),
+    /// `uprobe:PATH:SYMBOL` and its like. It takes no terms or modifiers.
+    Probe {
+        /// The word before the first colon.
+        kind: ProbeKind,
+        /// All that follows that colon.
+        target: &'a str,
+    },
+}
+
+/// What a probe is hit by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+pub enum ProbeKind {
+    /// `uprobe`: a call of a function of a program.
+    Entry,
+    /// `uretprobe`: its return.
+    Return,
+    /// `usdt`: a marker that the program's author has put in.
+    Marker,
+    /// `kprobe`: a call of a function of the kernel.
+    Kernel,
+}
+
+impl ProbeKind {
+    /// Every kind.
+    pub const ALL: [Self; 4] = [Self::Entry, Self::Return, Self::Marker, Self::Kernel];
+
+    /// What its events start with, such as `uprobe:`.
+    pub fn prefix(self) -> &'static str {
+        match self {
+            Self::Entry => "uprobe:",
+            Self::Return => "uretprobe:",
+            Self::Marker => "usdt:",
+            Self::Kernel => "kprobe:",
+        }
+    }
 }
 
 /// A hardware breakpoint.

@@ -6,6 +6,7 @@ use proptest::test_runner::RngSeed;
 
 fn describe(event: &EventSpec) -> String {
     let subject = match event.subject {
+        Subject::Probe { kind, target } => format!("{kind:?}({target})"),
         Subject::Name(name) => name.text.to_owned(),
         Subject::Raw(config) => format!("raw({config:#x})"),
         Subject::Numeric { kind, config } => format!("numeric({kind} {config})"),
@@ -53,6 +54,13 @@ fn every_form_of_event() {
     check("1:0x2:u", "numeric(1 2)|u");
     check("sched:sched_*:k,9p:9p_client_req", "trace(sched sched_*)|k; trace(9p 9p_client_req)|");
     check("g{a:u,b}:W", "[\"a|u\", \"b|\"]W");
+}
+
+#[test]
+fn a_probe_runs_to_the_end_of_its_event() {
+    check("uprobe:./a b:f<int, {x}>::g , cs", "Entry(./a b:f<int, {x}>::g)|; cs|");
+    check("{usdt:c:libc:setjmp,kprobe:vfs_*}", "[\"Marker(c:libc:setjmp)|\", \"Kernel(vfs_*)|\"]");
+    check("uretprobe:a:u,uprobes:own", "Return(a:u)|; trace(uprobes own)|");
 }
 
 #[test]

@@ -57,6 +57,14 @@ impl Attr {
     /// The software event that counts nothing, and is opened for its times.
     pub const DUMMY: Self = Self::new(Self::SOFTWARE, 9);
 
+    /// The same in user mode alone, which any user may open.
+    pub const USER_DUMMY: Self = {
+        let mut attr = Self::DUMMY;
+        attr.exclude.kernel = true;
+        attr.exclude.hv = true;
+        attr
+    };
+
     /// An event of this type and config that excludes nothing.
     pub const fn new(kind: u32, config: u64) -> Self {
         Self {

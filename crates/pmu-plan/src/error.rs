@@ -173,6 +173,10 @@ pub enum EventErrorKind {
     SamplingTerm(String),
     #[error("counting with BPF (the b modifier) is not supported")]
     BpfModifier,
+    #[error("probes need a planner that can look symbols up; see Planner::with_symbols")]
+    NoSymbolLookup,
+    #[error(transparent)]
+    Probe(Box<dyn std::error::Error + Send + Sync>),
     #[error("the hwmon PMU is not supported")]
     HwmonPmu,
     #[error("the drm PMU is not supported")]

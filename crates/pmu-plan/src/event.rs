@@ -10,7 +10,7 @@ use pmu_events::Counters;
 use pmu_sysfs::{CpuSet, PmuKind};
 
 use crate::generic::Generic;
-use crate::{Attr, Tool};
+use crate::{Attr, ProbeSet, Tool};
 
 /// Why an event is known to have no value before anything is opened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -122,8 +122,10 @@ pub struct Event {
     pub percore: bool,
     /// The `cpu` term: count only on these CPUs.
     pub cpus: Option<CpuSet>,
-    /// A tracepoint's name, as `system:event`.
+    /// A tracepoint's name, as `system:event`, or a probe's.
     pub tracepoint: Option<String>,
+    /// The probes that must be made for it. Its config is their tracepoint's id, which is not known till then.
+    pub probes: Option<Arc<ProbeSet>>,
     /// A tracepoint's filter.
     pub filter: Option<Arc<str>>,
     /// The cgroup to count in.
@@ -150,6 +152,7 @@ impl Event {
             percore: false,
             cpus: None,
             tracepoint: None,
+            probes: None,
             filter: None,
             cgroup: None,
             counters: None,

@@ -8,7 +8,7 @@ use pmu_expr::Literal;
 
 use crate::Attr;
 
-/// A time that is measured without a counter, in nanoseconds.
+/// What is measured without a counter. Times are in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -19,7 +19,22 @@ pub enum Tool {
     UserTime,
     /// `system_time`.
     SystemTime,
+    /// `calls`: the calls of a function, under [`Basis::Calls`](crate::Basis::Calls).
+    Calls,
+    /// `abandoned_calls`: those that were left by an exception or a `longjmp`, and are in no other row.
+    AbandonedCalls,
+    /// `duration_min` to `duration_max`: the time that this percentage of the calls took at most.
+    CallDuration(u8),
 }
+
+pub(crate) const CALL_TOOLS: [(Tool, &str); 6] = [
+    (Tool::Calls, "calls"),
+    (Tool::AbandonedCalls, "abandoned_calls"),
+    (Tool::CallDuration(0), "duration_min"),
+    (Tool::CallDuration(50), "duration_median"),
+    (Tool::CallDuration(99), "duration_p99"),
+    (Tool::CallDuration(100), "duration_max"),
+];
 
 /// What a generic name stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

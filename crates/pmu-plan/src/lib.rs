@@ -10,6 +10,7 @@ mod metrics;
 mod pattern;
 mod plan;
 mod planner;
+mod probes;
 mod request;
 mod resolve;
 mod schedule;
@@ -29,6 +30,9 @@ pub use plan::{
     Visibility,
 };
 pub use planner::Planner;
-pub use request::{EventList, Latency, Levels, Merge, MetricOptions, Request, Scope, TreeRequest};
+pub use probes::{ProbeKind, ProbeSet, ProbeSite, SymbolLookup};
+pub use request::{
+    Basis, EventList, Latency, Levels, Merge, MetricOptions, Request, Scope, TreeRequest,
+};
 pub use resolve::{Probe, with_modifiers};
 pub use schedule::FreeCounters;

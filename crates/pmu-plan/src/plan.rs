@@ -237,6 +237,14 @@ impl Plan {
         self.scope.as_ref()
     }
 
+    /// The event that counts a function's calls, if the plan's [`Basis`](crate::Basis) is those.
+    pub fn calls(&self) -> Option<EventId> {
+        self.events
+            .iter()
+            .position(|event| event.source == Source::Tool(crate::Tool::Calls))
+            .map(EventId)
+    }
+
     /// How many runs it takes to count every group.
     pub fn passes(&self) -> usize {
         self.groups.iter().filter_map(|group| group.pass).max().map_or(1, |last| last + 1)

@@ -16,7 +16,8 @@ use crate::resolve::registry::Registry;
 use crate::resolve::series::keep_typed_names;
 use crate::schedule::trial::Trial;
 use crate::{
-    Error, Event, FreeCounters, Merge, Plan, Probe, Request, UserBundles, metrics, schedule,
+    Error, Event, FreeCounters, Merge, Plan, Probe, Request, SymbolLookup, UserBundles, metrics,
+    schedule,
 };
 
 /// Plans requests for one machine, and remembers what it has looked up.
@@ -45,6 +46,13 @@ impl<'a> Planner<'a> {
     #[must_use]
     pub fn with_probe(self, probe: &'a dyn Probe) -> Self {
         Self { probe: Some(probe), ..self }
+    }
+
+    /// Asks `symbols` where the probes of `uprobe:`, `usdt:` and their like go.
+    #[must_use]
+    pub fn with_symbols(mut self, symbols: &'a dyn SymbolLookup) -> Self {
+        self.registry.symbols = Some(symbols);
+        self
     }
 
     /// Adds a user's own bundles, which win over built-in ones of the same name.

@@ -46,6 +46,20 @@ impl Scope {
     }
 }
 
+/// What the values of a plan will rest on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Basis {
+    /// Counters that are read.
+    #[default]
+    Counts,
+    /// Samples of each event by itself. Formulas then use only events that can be sampled.
+    Samples,
+    /// Counters that are read when functions are called and return. The plan gets rows for the calls and
+    /// their durations, and a figure for each call beside each count.
+    Calls,
+}
+
 /// Which of the events that one name becomes share a row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -140,6 +154,8 @@ pub struct Request {
     pub detail: u8,
     /// What will be counted.
     pub scope: Scope,
+    /// What the values will rest on.
+    pub basis: Basis,
     /// Which events share a row.
     pub merge: Merge,
     /// The privilege levels to count.

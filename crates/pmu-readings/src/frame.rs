@@ -11,7 +11,7 @@ use pmu_plan::{EventId, Plan};
 use crate::{Missing, Shortfall, Starvation};
 
 /// Whom and where a counter counts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Site {
     /// The CPU, or none for every CPU.
     pub cpu: Option<u32>,

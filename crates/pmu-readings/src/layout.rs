@@ -37,6 +37,8 @@ pub struct Layout {
     pub(crate) names: Vec<String>,
     /// Whether multiplexed counts are scaled up to the whole time.
     pub(crate) scales: bool,
+    /// The plan counts calls, so `duration_time` is the time in them, and differs from place to place.
+    pub(crate) has_calls: bool,
     /// By metric, once they have been asked for.
     explicit_units: std::sync::OnceLock<Vec<String>>,
     pub(crate) caveats: Vec<(Caveat, Option<RowId>)>,
@@ -69,12 +71,12 @@ impl Layout {
     ) -> Result<Self, UnknownPlace> {
         let names = plan.rows().iter().map(|row| row.name.clone()).collect();
         let mut layout = Self::without_places(plan, aggregation, names);
-        match aggregation.is_by_task() {
+        match aggregation.follows_tasks() {
             true => layout.find_tasks(topology, sites),
             false => layout.find_cpus(topology, sites)?,
         }
         if layout.places.is_empty() {
-            layout.places.push(if aggregation.is_by_task() {
+            layout.places.push(if aggregation.follows_tasks() {
                 Place::Other(Remainder::Rest)
             } else {
                 Place::Everywhere
@@ -90,6 +92,7 @@ impl Layout {
             aggregation,
             names,
             row_of: plan.rows_by_event(),
+            has_calls: plan.calls().is_some(),
             plan,
             scales: true,
             explicit_units: Default::default(),
@@ -213,10 +216,10 @@ impl Layout {
 
     /// Whether a row's one value holds at every place, as the elapsed time does.
     pub(crate) fn is_everywhere(&self, row: RowId) -> bool {
-        matches!(
-            self.plan.first_event(row).source,
-            Source::Tool(Tool::Duration) | Source::Constant(_)
-        )
+        match self.plan.first_event(row).source {
+            Source::Tool(Tool::Duration) => !self.has_calls,
+            source => matches!(source, Source::Constant(_)),
+        }
     }
 
     fn find_tasks(&mut self, topology: &Topology, sites: &[Vec<Site>]) {
@@ -268,7 +271,7 @@ impl Layout {
     /// What has no place of its own, such as the elapsed time, goes to the first.
     fn place(&self, site: Site, by_core: bool) -> usize {
         let key = match site {
-            _ if !self.aggregation.is_by_task() => site.cpu,
+            _ if !self.aggregation.follows_tasks() => site.cpu,
             Site { task: None, cpu: Some(_) } => return self.places.len() - 1,
             _ => site.task,
         };
@@ -293,7 +296,7 @@ impl Layout {
             })
             .map(|row| row.origin)
             .collect();
-        let first_cpu = first_cpu.filter(|_| !self.aggregation.is_by_task());
+        let first_cpu = first_cpu.filter(|_| !self.aggregation.follows_tasks());
         let first_place = self.place(Site { cpu: first_cpu, task: None }, false);
         for (row, planned) in plan.rows().iter().enumerate().map(|(index, row)| (RowId(index), row))
         {

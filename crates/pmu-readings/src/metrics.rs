@@ -4,7 +4,7 @@
 //! its values would contradict the counts beside it: 1000/1 and 1/1000 average to 500.
 
 use pmu_expr::{InputKind, Scratch};
-use pmu_plan::{Formula, Metric, MetricId, Plan, RowId, Source};
+use pmu_plan::{Formula, Metric, MetricId, Plan, RowId, Source, Tool};
 
 use crate::{Count, Missing};
 
@@ -67,6 +67,7 @@ fn operand(
             plan[count.row].events.len() as f64 * counters / (counters + f64::from(count.absent))
         }
         (InputKind::AggrNr, _) => counters,
+        (_, Source::Tool(Tool::Calls | Tool::AbandonedCalls)) => value,
         // Formulas read `duration_time` and its like in seconds.
         (_, Source::Tool(_)) => value / 1e9,
         // A core type's rate is over its own CPUs, or the time that the task spent on them.

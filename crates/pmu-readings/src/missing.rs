@@ -53,6 +53,24 @@ pub enum Missing {
     NotPerCgroup,
     #[error("the kernel keeps this apart from the counters, so it cannot be split among tasks")]
     NotPerTask,
+    #[error("this is not counted for a task's code, so it cannot be split among functions")]
+    NotPerFunction,
+    #[error("this can be counted, but not sampled")]
+    NotSampled,
+    #[error("it rests on too few samples")]
+    TooFewSamples,
+    #[error("this kernel was built without that kind of probe")]
+    NoProbes,
+    #[error("this user may not make probes in tracefs")]
+    ProbesDenied,
+    #[error("the kernel cannot put a probe there: {}", io::Error::from_raw_os_error(*.0))]
+    ProbeRefused(i32),
+    #[error("the function was not called")]
+    NeverCalled,
+    #[error("no call of the function has returned")]
+    NeverReturned,
+    #[error("a ring buffer was full, so some calls were not seen")]
+    CallsLost,
     #[error("this kernel does not say which cgroup a sample is from, as Linux 5.7 does")]
     NoCgroupSamples,
     #[error("this user may not lock enough memory for the kernel's ring buffers")]
@@ -162,6 +180,8 @@ impl Starvation {
     }
 }
 
+const NO_INLINE: &str = "mark it __attribute__((noinline)) or #[inline(never)]";
+
 fn forbidden(needed: i64) -> &'static str {
     match needed {
         2.. => "all counting",
@@ -198,6 +218,10 @@ impl Missing {
                 | InputElsewhere
                 | Undefined
                 | NotInBoth
+                | TooFewSamples
+                | NeverCalled
+                | NeverReturned
+                | CallsLost
         )
     }
 
@@ -248,6 +272,11 @@ impl Missing {
                 "run as the user that the program runs as, or count its CPUs with -a"
             }
             Self::Incomplete(shortfall) => shortfall.cure(),
+            Self::TooFewSamples => "run for longer, or sample more often with -F",
+            Self::NeverCalled => return Some(format!("if it was inlined, {NO_INLINE}")),
+            Self::ProbesDenied => "run as root",
+            Self::NoProbes => "use a kernel with CONFIG_UPROBE_EVENTS and CONFIG_KPROBE_EVENTS",
+            Self::CallsLost => "count fewer events, or a function that is called less often",
             Self::NotPerTask => "count task-clock instead",
             Self::LockedMemory => "raise the limit (ulimit -l), or stop other profilers",
             Self::Busy => "stop the other profiler",
@@ -303,6 +332,12 @@ pub enum Caveat {
         "a thread or process that starts later is counted in the row of the one that starts it"
     )]
     ChildrenIncluded,
+    #[error("each call includes about {per_call}{} for the probes, which varies and is not subtracted", if *is_time { " ns" } else { "" })]
+    ProbeCost { per_call: u64, is_time: bool },
+    #[error("a call had not returned, and is counted up to the end of its thread or of the run")]
+    UnfinishedCall,
+    #[error("the compiler has inlined some calls of a function, and those are not counted")]
+    InlinedCalls,
 }
 
 fn cpus(first: u32, count: usize) -> String {
@@ -318,6 +353,7 @@ impl Caveat {
         match self {
             Self::UserOnly { .. } => Some(lower_paranoid(1)),
             Self::Incomplete(shortfall) => Some(shortfall.cure().to_owned()),
+            Self::InlinedCalls => Some(NO_INLINE.to_owned()),
             Self::LostRecords => {
                 Some("count fewer events, or allow more locked memory (ulimit -l)".to_owned())
             }

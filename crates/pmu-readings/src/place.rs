@@ -25,6 +25,8 @@ pub enum Aggregation {
     Name,
     /// Those of the tasks in one cgroup, without its descendants.
     Cgroup,
+    /// What is counted inside one function. Functions may call each other, so their counts do not add up.
+    Function,
     /// Those of one core.
     Core,
     /// Those of one cluster.
@@ -57,6 +59,7 @@ pub enum Place {
     },
     Name(String),
     Cgroup(String),
+    Function(String),
     /// Among tasks, what belongs to none that has a place.
     Other(Remainder),
     Core {
@@ -125,6 +128,7 @@ impl Place {
             Self::Thread { .. } => "thread",
             Self::Process { .. } | Self::Name(_) => "process",
             Self::Cgroup(_) => "cgroup",
+            Self::Function(_) => "function",
             Self::Core { .. } => "core",
             Self::Cluster { .. } => "cluster",
             Self::Cache { .. } => "cache",
@@ -146,7 +150,7 @@ impl fmt::Display for Place {
             Self::Name(name) | Self::Cgroup(name) if name.starts_with(['[', '\\']) => {
                 write!(f, "\\{name}")
             }
-            Self::Name(name) | Self::Cgroup(name) => f.write_str(name),
+            Self::Name(name) | Self::Cgroup(name) | Self::Function(name) => f.write_str(name),
             Self::Other(remainder) => remainder.fmt(f),
             Self::Core { socket, die, core } => write!(f, "S{socket}-D{die}-C{core}"),
             Self::Cluster { socket, die, cluster } => write!(f, "S{socket}-D{die}-CLS{cluster}"),
@@ -161,7 +165,12 @@ impl fmt::Display for Place {
 impl Aggregation {
     /// Whether a place is a part of the topology that holds several CPUs.
     pub fn is_topological(self) -> bool {
-        !matches!(self, Self::Global | Self::Cpu | Self::CpuShowingCore) && !self.is_by_task()
+        !matches!(self, Self::Global | Self::Cpu | Self::CpuShowingCore) && !self.follows_tasks()
+    }
+
+    /// Whether what a place covers goes with tasks from CPU to CPU.
+    pub fn follows_tasks(self) -> bool {
+        self.is_by_task() || self == Self::Function
     }
 
     /// Whether places are made of tasks. They then differ from one interval to the next.

@@ -91,7 +91,9 @@ fn interpret(sum: &mut Count, event: &Event, layout: &Layout, frame: &Frame) {
             })
         }
         (_, &mut Err(why)) if !matches!(why, Missing::Idle) => sum.set_missing(why),
-        (Source::Tool(Tool::Duration), _) => sum.set_exact(frame.elapsed.as_nanos() as u64 as f64),
+        (Source::Tool(Tool::Duration), _) if !layout.has_calls => {
+            sum.set_exact(frame.elapsed.as_nanos() as u64 as f64)
+        }
         (&Source::Constant(value), _) => sum.set_exact(value),
         (&Source::Unavailable(cause), _) => sum.set_missing(Missing::Unavailable(cause)),
         (_, &mut value) => sum.set_exact(value.unwrap_or(0.0)),

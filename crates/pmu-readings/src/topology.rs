@@ -56,7 +56,7 @@ impl Topology {
             _ => None,
         };
         match aggregation {
-            _ if aggregation == Aggregation::Global || aggregation.is_by_task() => {
+            _ if aggregation == Aggregation::Global || aggregation.follows_tasks() => {
                 Ok(Place::Everywhere)
             }
             Aggregation::Cpu | Aggregation::CpuShowingCore => Ok(Place::Cpu(cpu)),

@@ -36,6 +36,10 @@ impl Dir {
         }
     }
 
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub(crate) fn failed(&self, name: impl AsRef<Path>, errno: Errno) -> Error {
         Error::new(self.path.join(name), ErrorKind::Os(errno.raw_os_error()))
     }

@@ -3,7 +3,7 @@
 //! There are thousands, each a folder with a file that holds its id. So folders are listed only to
 //! match a pattern, and an id is read only when it is asked for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use rustix::fs::FileType;
 
@@ -27,6 +27,11 @@ impl Tracefs {
             }
         }
         Err(Error::new(roots[0].clone(), ErrorKind::NoTracefs))
+    }
+
+    /// Where it is mounted.
+    pub fn mount_point(&self) -> &Path {
+        self.0.path().parent().unwrap_or(self.0.path())
     }
 
     /// The events of `system`, or with `None` the systems, in the folders' order.

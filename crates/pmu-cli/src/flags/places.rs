@@ -44,6 +44,14 @@ pub(crate) struct PlaceFlags {
     hybrid_merge: bool,
 }
 
+/// The CPUs of `-C`, unless those are all.
+pub(crate) fn cpu_list(text: Option<&str>) -> Result<Option<CpuSet>> {
+    let cpus =
+        text.filter(|&list| list != "all").map(str::parse::<CpuSet>).transpose().context("-C")?;
+    ensure!(cpus.as_ref().is_none_or(|cpus| !cpus.is_empty()), "-C needs at least one CPU");
+    Ok(cpus)
+}
+
 fn cache_level(text: &str) -> Result<u8, &'static str> {
     let level = text.strip_prefix(['L', 'l']).and_then(|digit| digit.parse().ok());
     level.filter(|level| (1..=9).contains(level)).ok_or("expected L1, L2 and so on")
@@ -51,15 +59,7 @@ fn cache_level(text: &str) -> Result<u8, &'static str> {
 
 impl PlaceFlags {
     pub(crate) fn cpus(&self) -> Result<Option<CpuSet>> {
-        let cpus = self
-            .cpu
-            .as_deref()
-            .filter(|&list| list != "all")
-            .map(str::parse::<CpuSet>)
-            .transpose()
-            .context("-C")?;
-        ensure!(cpus.as_ref().is_none_or(|cpus| !cpus.is_empty()), "-C needs at least one CPU");
-        Ok(cpus)
+        cpu_list(self.cpu.as_deref())
     }
 
     /// Of several, the finest wins, as in perf.

@@ -117,6 +117,8 @@ pub(crate) struct Aim<'a> {
     pub(crate) places: &'a PlaceFlags,
     /// What is counted makes sense only for the whole machine.
     pub(crate) is_machine_wide: bool,
+    /// It is counted only inside functions.
+    pub(crate) is_by_function: bool,
 }
 
 impl Aim<'_> {
@@ -125,6 +127,10 @@ impl Aim<'_> {
     }
 
     pub(crate) fn aggregation(&self) -> Aggregation {
+        if self.is_by_function { Aggregation::Function } else { self.places_asked_for() }
+    }
+
+    fn places_asked_for(&self) -> Aggregation {
         match self.places.aggregation() {
             _ if self.target.per_process => Aggregation::Process,
             _ if self.target.per_name => Aggregation::Name,
@@ -137,7 +143,7 @@ impl Aim<'_> {
 
     /// Whether software events are best read in groups, as they are on CPUs.
     pub(crate) fn batches_software(&self) -> Result<bool> {
-        Ok(self.selection()?.scope() != Scope::Tasks || self.aggregation().is_by_task())
+        Ok(self.selection()?.scope() != Scope::Tasks || self.aggregation().follows_tasks())
     }
 
     pub(crate) fn selection(&self) -> Result<Selection> {
@@ -147,7 +153,7 @@ impl Aim<'_> {
         selection.cpus = self.places.cpus()?;
         let is_implied = self.places.cpu.is_some() || self.is_machine_wide;
         selection.whole_machine = self.target.all_cpus || selection.cpus.is_none() && is_implied;
-        selection.by_task = self.aggregation().is_by_task();
+        selection.by_task = self.aggregation().follows_tasks();
         selection.has_command = !self.command.words.is_empty();
         Ok(selection)
     }
@@ -160,7 +166,14 @@ impl Aim<'_> {
         let on_cpus = matches!(target, Target::Cpus(_));
         let aggregation = self.aggregation();
         let has_cgroups = !self.target.cgroup.is_empty() || self.places.for_each_cgroup.is_some();
-        if aggregation.is_by_task() {
+        if self.is_by_function {
+            ensure!(
+                !has_cgroups
+                    && self.places_asked_for() == Aggregation::Global
+                    && !self.target.order.is_given(),
+                "--function does not go with -A, --per-*, --sort, --top or cgroups"
+            );
+        } else if aggregation.is_by_task() {
             ensure!(
                 !has_cgroups,
                 "--per-thread, --per-process and --per-name do not go with -G or --for-each-cgroup"
@@ -206,12 +219,7 @@ impl Aim<'_> {
         Ok(Job { plan, setup, subject, ranking })
     }
 
-    pub(crate) fn command(&self) -> Result<Option<Command>> {
-        let command = (!self.command.words.is_empty()).then(|| Command::new(&self.command.words));
-        Ok(command.transpose()?.map(Command::inherit_sigpipe))
-    }
-
-    /// The words that name the same target to `pmu-cli topdown` or `perf record`, quoted for a shell.
+    /// The words that name the same target to `pmu-cli topdown` or `pmu-cli profile`, quoted for a shell.
     pub(crate) fn words(&self) -> String {
         let list = |flag: &str, ids: Vec<u32>| {
             (!ids.is_empty()).then(|| format!("{flag} {}", comma_list(&ids)))
@@ -230,19 +238,34 @@ impl Aim<'_> {
         words.join(" ")
     }
 
-    pub(crate) fn command_line(&self) -> Option<String> {
-        let words: Vec<_> = self.command.words.iter().map(|word| word.to_string_lossy()).collect();
+    fn subject(&self, target: &Target) -> Subject {
+        match target {
+            Target::Threads(_) => Subject::Threads(comma_list(&self.target.tids())),
+            Target::Cpus(Some(_)) if self.target.all_cpus => Subject::Machine,
+            Target::Cpus(Some(_)) => Subject::Cpus(self.places.cpu.clone().unwrap_or_default()),
+            _ => self.command.subject(target),
+        }
+    }
+}
+
+impl CommandLine {
+    pub(crate) fn command(&self) -> Result<Option<Command>> {
+        let command = (!self.words.is_empty()).then(|| Command::new(&self.words));
+        Ok(command.transpose()?.map(Command::inherit_sigpipe))
+    }
+
+    pub(crate) fn line(&self) -> Option<String> {
+        let words: Vec<_> = self.words.iter().map(|word| word.to_string_lossy()).collect();
         (!words.is_empty()).then(|| words.join(" "))
     }
 
-    fn subject(&self, target: &Target) -> Subject {
+    /// What a title calls `target`, which may be this command.
+    pub(crate) fn subject(&self, target: &Target) -> Subject {
         match target {
             Target::Processes(pids) => Subject::Processes(comma_list(pids)),
-            Target::Threads(_) => Subject::Threads(comma_list(&self.target.tids())),
-            Target::SessionCommand => Subject::Command(self.command_line().unwrap_or_default()),
-            Target::Cpus(Some(_)) if !self.target.all_cpus => {
-                Subject::Cpus(self.places.cpu.clone().unwrap_or_default())
-            }
+            Target::Threads(tids) => Subject::Threads(comma_list(tids)),
+            Target::SessionCommand => Subject::Command(self.line().unwrap_or_default()),
+            Target::Cpus(Some(cpus)) => Subject::Cpus(cpus.to_string()),
             _ => Subject::Machine,
         }
     }

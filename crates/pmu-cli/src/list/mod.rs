@@ -1,6 +1,7 @@
 //! `pmu-cli list`.
 
 mod pager;
+mod probes;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
@@ -16,7 +17,7 @@ use crate::subcommand::Subcommand;
 /// List the events, metrics and bundles that this machine offers
 #[derive(clap::Args)]
 pub(crate) struct Flags {
-    /// hw, sw, cache, tracepoint, pmu, metric, metricgroup or bundle; or else a word or a shell
+    /// hw, sw, cache, tracepoint, pmu, metric, metricgroup or bundle; uprobe:PATH, usdt:PATH or kprobe:PATTERN; or else a word or a shell
     /// pattern to look for [default: all events and metrics]
     #[arg(value_name = "WHAT")]
     words: Vec<String>,
@@ -132,7 +133,12 @@ impl Flags {
         let mut notes: Vec<_> =
             unreadable.map(|error| format!("some events are left out: {error}")).collect();
         for word in self.words.iter().filter(|word| UNSUPPORTED.contains(&word.as_str())) {
-            notes.push(format!("pmu-cli has no {word} events"));
+            let instead = if word == "sdt" {
+                " of its own; list a program's with: pmu-cli list usdt:PATH"
+            } else {
+                ""
+            };
+            notes.push(format!("pmu-cli has no {word} events{instead}"));
         }
         if listing.is_empty() && notes.is_empty() {
             notes.push("nothing that is offered here matches".to_owned());
@@ -147,6 +153,16 @@ impl Flags {
 
 impl Subcommand for Flags {
     fn run(self, _: &clap::ArgMatches) -> Result<u8> {
+        if self.words.iter().any(|word| probes::kind_of(word).is_some()) {
+            let text = probes::listing(&self.words, self.json, self.raw_dump)?;
+            match &self.output {
+                Some(path) => pmu_file::open_stream(path, false)
+                    .and_then(|mut file| file.write_all(text.as_bytes()))
+                    .with_context(|| format!("cannot write {}", path.display()))?,
+                None => io::stdout().write_all(text.as_bytes())?,
+            }
+            return Ok(0);
+        }
         let (environment, query) = (Environment::new()?, self.query());
         let bundles = match query.categories.contains(&Category::Bundle) {
             true => Environment::user_bundles(self.bundle_file.as_deref())?,

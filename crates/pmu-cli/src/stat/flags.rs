@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use clap::{ArgAction, value_parser};
 
-use crate::flags::{CommandLine, EventFlags, PlaceFlags, TargetFlags};
+use crate::flags::{CommandLine, EventFlags, FunctionFlags, PlaceFlags, TargetFlags};
 
 /// Count events while a command runs, or on running tasks or CPUs
 #[derive(clap::Args)]
@@ -22,6 +22,8 @@ pub(crate) struct Flags {
     pub(super) target: TargetFlags,
     #[command(flatten)]
     pub(super) places: PlaceFlags,
+    #[command(flatten)]
+    pub(super) functions: FunctionFlags,
     #[command(flatten)]
     pub(super) time: TimeFlags,
     #[command(flatten)]

@@ -9,10 +9,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::ArgMatches;
 use pmu_counters::{Aggregation, Control, Delay, Environment, Target, Timing, Trial};
-use pmu_plan::{Metric, Placement, Plan, Planner, Request, TreeRequest};
+use pmu_plan::{Basis, Metric, Placement, Plan, Planner, Request, TreeRequest};
 
 use super::Flags;
-use crate::flags::{Aim, EventFlags, Job};
+use crate::flags::{Aim, EventFlags, Job, symbols_of};
 use crate::sys::duplicate_inherited;
 
 impl Flags {
@@ -22,6 +22,7 @@ impl Flags {
             target: &self.target,
             places: &self.places,
             is_machine_wide: self.presets.smi_cost,
+            is_by_function: self.functions.is_given(),
         }
     }
 
@@ -45,6 +46,7 @@ impl Flags {
         request.metrics.extend(
             presets.iter().filter(|(is_on, _)| *is_on).map(|(_, group)| (*group).to_owned()),
         );
+        request.basis = if self.functions.is_given() { Basis::Calls } else { Basis::Counts };
         request.detail = self.presets.detailed;
         request.scope = self.aim().selection()?.scope();
         request.merge = self.places.merge();
@@ -62,7 +64,13 @@ impl Flags {
 
     fn plan(&self, planner: &Planner<'_>, request: &Request) -> Result<Plan> {
         if self.presets.null && request.is_default() && !self.presets.topdown {
-            return Ok(Plan::default());
+            let mut calls = request.clone();
+            calls.events.push("calls".into());
+            return Ok(if self.functions.is_given() {
+                planner.plan(&calls)?
+            } else {
+                Plan::default()
+            });
         }
         if !self.presets.topdown {
             let plan = planner.plan(request)?;
@@ -81,10 +89,17 @@ impl Flags {
 
     pub(super) fn job(&self, environment: &Environment, matches: &ArgMatches) -> Result<Job> {
         let (bundles, request) = (self.events.user_bundles()?, self.request(matches)?);
-        let planner = environment.planner().with_bundles(&bundles);
+        let program = self.command.words.first().filter(|_| {
+            !self.aim().is_attached() && !self.target.all_cpus && self.places.cpu.is_none()
+        });
+        let symbols = self
+            .functions
+            .apply(symbols_of(program, self.target.pids().into_iter().chain(self.target.tids())));
+        let planner = environment.planner().with_bundles(&bundles).with_symbols(&symbols);
         let planner = if self.output.dry_run { planner } else { planner.with_probe(&Trial) };
         let plan = self.plan(&planner, &request)?;
         let mut job = self.aim().job(&environment.machine, &request, plan)?;
+        job.setup.functions = self.functions.find(&symbols)?;
         job.setup.scale = !self.output.no_scale;
         job.setup.keep_totals =
             self.timing().interval.is_none() || self.output.summary || self.output.html.is_some();

@@ -65,7 +65,7 @@ impl Subcommand for Flags {
         let freeze_on_smi =
             self.presets.smi_cost.then(|| FreezeOnSmi::enable(&environment.machine)).transpose()?;
         let mut session = Session::new(&environment.machine, Arc::new(plan), setup);
-        session.command = self.aim().command()?;
+        session.command = self.command.command()?;
         session.timing = self.timing();
         session.control = control;
         let status =

@@ -97,7 +97,7 @@ impl<'s> Output<'s> {
             page: html.map(|file| {
                 (
                     StatPage::new(subject.clone())
-                        .during(flags.aim().command_line())
+                        .during(flags.command.line())
                         .with_view(view.clone())
                         .with_ranking(ranking.clone()),
                     file,

@@ -107,7 +107,9 @@ impl Subcommand for Flags {
             && io::stdout().is_terminal()
             && std::env::var_os("TERM").is_none_or(|kind| kind != "dumb");
         let bundles = self.events.all_user_bundles(is_live)?;
-        let planner = environment.planner().with_bundles(&bundles).with_probe(&Trial);
+        let symbols = pmu_profile::Symbols::default();
+        let planner =
+            environment.planner().with_bundles(&bundles).with_symbols(&symbols).with_probe(&Trial);
         raise_descriptor_limit();
         let columns = Columns::new(&planner, self.events.request(matches)?)?;
         let pids = self.pid.iter().flat_map(|ids| &ids.0).copied().collect();

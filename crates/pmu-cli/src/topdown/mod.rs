@@ -78,6 +78,7 @@ impl Flags {
             target: &self.target,
             places: &self.places,
             is_machine_wide: false,
+            is_by_function: false,
         }
     }
 
@@ -108,7 +109,7 @@ impl Flags {
     fn session<'m>(&self, planner: &Planner<'m>, job: Job) -> Result<Session<'m>> {
         let milliseconds = |ms: Option<u32>| ms.map(|ms| Duration::from_millis(ms.into()));
         let mut session = Session::new(planner.machine(), Arc::new(job.plan), job.setup);
-        session.command = self.aim().command()?;
+        session.command = self.command.command()?;
         let window = (self.drilldown && session.command.is_none()).then_some(WINDOW);
         session.timing.timeout = milliseconds(self.timeout).or(window);
         session.timing.interval = milliseconds(self.interval_print);
@@ -202,7 +203,7 @@ impl Subcommand for Flags {
             output.view.import = Some(crate::catalog::import_command());
         }
         // What the earlier steps found is shown even if a later one failed.
-        let (printed, page) = output.finish(&progress, self.aim().command_line().is_some());
+        let (printed, page) = output.finish(&progress, self.command.line().is_some());
         drop(signals);
         // The page is written even if the printed results could not be.
         if let Some((page, file)) = page.zip(html) {

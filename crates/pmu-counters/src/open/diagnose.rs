@@ -26,6 +26,10 @@ pub(crate) struct Diagnosis<'m> {
     no_pmu: OnceCell<Missing>,
 }
 
+fn is_foreign(task: u32) -> bool {
+    Pid::from_raw(task.cast_signed()).is_some_and(|pid| test_kill_process(pid) == Err(Errno::PERM))
+}
+
 impl<'m> Diagnosis<'m> {
     pub(crate) fn new(kernel: &'m dyn Kernel, machine: &'m Machine) -> Self {
         Self {
@@ -127,6 +131,24 @@ impl<'m> Diagnosis<'m> {
         }
     }
 
+    /// Why the least demanding event was refused at `site`.
+    pub(crate) fn site_refusal(&self, errno: Errno, site: Site) -> Missing {
+        match site.task {
+            None => self.cpu_refusal(errno),
+            Some(task) if is_foreign(task) => Missing::ForeignTask,
+            Some(_) => self.total_refusal(errno),
+        }
+    }
+
+    /// Why a ring could not be had.
+    pub(crate) fn ring_refusal(&self, errno: Errno) -> Missing {
+        match probe::open(self.kernel, &Attr::DUMMY, None) {
+            Err(errno) => self.total_refusal(errno),
+            Ok(_) if errno == Errno::PERM => Missing::LockedMemory,
+            Ok(_) => self.shortage(errno),
+        }
+    }
+
     /// The cause of a refusal that has nothing to do with the event.
     pub(crate) fn shortage(&self, errno: Errno) -> Missing {
         match errno {
@@ -150,10 +172,6 @@ impl<'m> Diagnosis<'m> {
             None => 0,
             Some(_) if attr.exclude.kernel => 2,
             Some(_) => 1,
-        };
-        let is_foreign = |task: u32| {
-            Pid::from_raw(task.cast_signed())
-                .is_some_and(|pid| test_kill_process(pid) == Err(Errno::PERM))
         };
         // Above 2, the kernels of Debian and Ubuntu let only CAP_SYS_ADMIN through.
         let is_exempt = privileges.sys_admin || privileges.perfmon && level <= 2;

@@ -3,6 +3,8 @@
 
 pub(crate) mod affinity;
 pub(crate) mod diagnose;
+pub(crate) mod dynamic;
+pub(crate) mod function;
 pub(crate) mod negotiate;
 pub(crate) mod probe;
 pub(crate) mod selection;

@@ -10,6 +10,7 @@ use pmu_plan::{Attr, Cohesion, Event, EventId, Group, Plan};
 use rustix::io::Errno;
 
 use crate::open::diagnose::Diagnosis;
+use crate::open::dynamic::ProbeIds;
 use crate::sys::kernel::{Kernel, Open, Site, Start, Writes};
 use crate::{Error, Missing};
 
@@ -24,6 +25,10 @@ pub(crate) struct Fallback {
     pub(crate) host_only: bool,
     /// It cannot be counted in user mode, but a command's resource usage has it.
     pub(crate) in_usage: bool,
+    /// The best `precise_ip` that the PMU gives, for an event that is sampled.
+    precise: u8,
+    /// The id of the tracepoint that has been made for its probes.
+    tracepoint: Option<u64>,
 }
 
 impl Fallback {
@@ -31,6 +36,8 @@ impl Fallback {
         attr.exclude.kernel |= self.user_only;
         attr.exclude.hv |= self.user_only;
         attr.exclude.guest |= self.host_only;
+        attr.precise = attr.precise.max(self.precise);
+        attr.config = self.tracepoint.map_or(attr.config, pmu_format::Config::new);
         attr
     }
 
@@ -48,7 +55,16 @@ impl Fallback {
 /// Whether an event that leaves out kernel mode would read 0 whatever happened.
 pub(crate) fn happens_only_in_kernel(event: &Event, attr: &Attr) -> bool {
     // These tracepoints fire with the registers of user mode.
-    let in_user_mode = ["syscalls:", "uprobes:", "probe_", "sdt_", "user_events:"];
+    let in_user_mode = [
+        "syscalls:",
+        "uprobes:",
+        "probe_",
+        "sdt_",
+        "user_events:",
+        "uprobe:",
+        "uretprobe:",
+        "usdt:",
+    ];
     match attr.kind {
         Attr::SOFTWARE => matches!(attr.code(), CONTEXT_SWITCHES | MIGRATIONS | CGROUP_SWITCHES),
         Attr::TRACEPOINT => !event
@@ -108,6 +124,7 @@ pub(crate) struct Negotiator<'a> {
     plan: &'a Plan,
     pub(crate) diagnosis: Diagnosis<'a>,
     is_attaching: bool,
+    probe_ids: &'a ProbeIds,
     /// By event.
     pub(crate) fallbacks: Vec<Fallback>,
     /// By event: why it opens nowhere.
@@ -164,6 +181,7 @@ impl<'a> Negotiator<'a> {
         plan: &'a Plan,
         diagnosis: Diagnosis<'a>,
         is_attaching: bool,
+        probe_ids: &'a ProbeIds,
     ) -> Self {
         let events = plan.events().len();
         Self {
@@ -171,6 +189,7 @@ impl<'a> Negotiator<'a> {
             plan,
             diagnosis,
             is_attaching,
+            probe_ids,
             fallbacks: vec![Fallback::default(); events],
             refusals: vec![None; events],
         }
@@ -257,11 +276,43 @@ impl<'a> Negotiator<'a> {
         Some(parts)
     }
 
+    /// Opens one event in no group. `None` if it is refused, or the site has gone.
+    pub(crate) fn open_alone(
+        &mut self,
+        id: EventId,
+        at: Where<'_>,
+        refused: impl FnOnce(Missing),
+    ) -> Result<Option<Opened>, Error> {
+        match self.ask(id, at, None) {
+            Answer::Joined(counter) => {
+                apply_filter(self.kernel, &self.plan[id], &counter)?;
+                return Ok(Some(vec![(id, counter)]));
+            }
+            Answer::Refused(why) => refused(why),
+            Answer::NoRoom | Answer::SiteGone => {}
+        }
+        Ok(None)
+    }
+
+    /// The highest `precise_ip` that the PMU of `event` has for any event.
+    fn most_precise(&self, event: &Event) -> u8 {
+        let pmu =
+            (!event.pmu.is_software()).then(|| self.diagnosis.machine.pmu(&event.pmu.name).ok()?);
+        let cap = pmu.flatten().and_then(|pmu| pmu.cap("max_precise").ok()?);
+        cap.and_then(|level| level.parse().ok()).unwrap_or(0).min(3)
+    }
+
     /// Tries an event as planned and then with each fallback that the refusal suggests.
     fn ask(&mut self, id: EventId, at: Where<'_>, leader: Option<BorrowedFd<'_>>) -> Answer {
         let event = &self.plan[id];
         let Some(&planned) = event.attr() else { return Answer::Refused(Missing::Rejected) };
-        let mut fallback = Fallback::default();
+        let tracepoint = match self.probe_ids.get(id.0).copied().flatten().transpose() {
+            Ok(tracepoint) => tracepoint,
+            Err(why) => return Answer::Refused(why),
+        };
+        let is_sampled = matches!(at.writes, Writes::Addresses { .. });
+        let precise = if is_sampled { self.most_precise(event) } else { 0 };
+        let mut fallback = Fallback { tracepoint, precise, ..Fallback::default() };
         loop {
             let attr = fallback.apply(planned);
             let errno = match open_counter(self.kernel, &attr, at, leader) {
@@ -290,6 +341,14 @@ impl<'a> Negotiator<'a> {
                         && self.diagnosis.paranoid() > 1 =>
                 {
                     fallback.user_only = true;
+                }
+                Errno::INVAL | Errno::OPNOTSUPP if fallback.precise > planned.precise => {
+                    fallback.precise -= 1
+                }
+                Errno::INVAL | Errno::OPNOTSUPP
+                    if is_sampled && opens(Where { writes: Writes::Nothing, ..at }, &attr) =>
+                {
+                    return Answer::Refused(Missing::NotSampled);
                 }
                 // Apple's PMU cannot count guests, nor can a host whose guests have been given the PMU.
                 Errno::OPNOTSUPP if !exclude.guest && !exclude.host => fallback.host_only = true,

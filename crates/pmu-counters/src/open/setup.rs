@@ -7,7 +7,7 @@ use pmu_plan::{Plan, Scope};
 use pmu_readings::Site;
 use pmu_sysfs::{CpuSet, Machine};
 
-use crate::{Aggregation, Error, SetupError};
+use crate::{Aggregation, Error, Function, SetupError};
 
 /// Descriptors that counters leave for files, commands and connections.
 pub(crate) const SPARE_DESCRIPTORS: u64 = 16;
@@ -123,6 +123,9 @@ pub struct Setup {
     /// Remember tasks and cgroups for [`Counters::totals`](crate::Counters::totals). Without it, only
     /// intervals have their counts, and memory does not grow with the time.
     pub keep_totals: bool,
+    /// With [`Aggregation::Function`], the functions to count inside. The plan's [`Basis`](pmu_plan::Basis)
+    /// must be calls. It takes the right to make probes, which usually only root has.
+    pub functions: Vec<Function>,
     /// A task has a counter on each CPU, instead of one that follows it.
     pub(crate) is_on_each_cpu: bool,
     /// Nothing is read or switched before the run ends.
@@ -155,6 +158,7 @@ impl Setup {
             keep_incomplete: false,
             each_cgroup: None,
             keep_totals: true,
+            functions: Vec::new(),
             is_on_each_cpu: false,
             is_read_once: false,
             is_delayed: false,
@@ -166,11 +170,16 @@ impl Setup {
     /// Fails if this makes no sense in itself, or for `plan`.
     pub(crate) fn check(&self, plan: &Plan) -> Result<(), Error> {
         let (on_cpus, is_by_task) =
-            (matches!(self.target, Target::Cpus(_)), self.aggregation.is_by_task());
+            (matches!(self.target, Target::Cpus(_)), self.aggregation.follows_tasks());
         let has_cgroups = plan.events().iter().any(|event| event.cgroup.is_some());
         let is_split = self.each_cgroup.is_some();
         let mistake = match () {
             () if self.target == Target::SessionCommand => SetupError::NoCommand,
+            () if self.aggregation == Aggregation::Function
+                && (self.functions.is_empty() || plan.calls().is_none()) =>
+            {
+                SetupError::NoFunctions
+            }
             () if !on_cpus
                 && (has_cgroups || is_split || self.aggregation == Aggregation::Cgroup) =>
             {
@@ -188,7 +197,8 @@ impl Setup {
     }
 
     fn check_scope(&self, plan: &Plan) -> Result<(), Error> {
-        let needed = if self.aggregation.is_by_task() { Scope::Tasks } else { self.target.scope() };
+        let needed =
+            if self.aggregation.follows_tasks() { Scope::Tasks } else { self.target.scope() };
         // CPUs that are listed without `-a` are planned as threads that may not fill their cores.
         let is_same = |planned: &Scope| {
             *planned == needed

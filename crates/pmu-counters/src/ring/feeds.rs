@@ -10,9 +10,16 @@ use std::sync::Arc;
 
 use rustix::event::epoll;
 use rustix::io::{Errno, Result};
+use rustix::process::{Resource, geteuid, getrlimit};
 
 use super::record::{Record, peek};
 use crate::sys::ring::Ring;
+
+/// One ring holds a tenth of a second of a CPU that does nothing but switch.
+const LARGEST_RING: u64 = 2 << 20;
+/// What the kernel lets any user lock for each CPU.
+const SMALLEST_RING: u64 = 512 << 10;
+const ALL_RINGS: u64 = 64 << 20;
 
 /// What has been taken from one ring, and not yet passed on.
 #[derive(Clone, Debug, Default)]
@@ -71,6 +78,14 @@ impl Feeds {
     pub(crate) fn new() -> Result<Self> {
         let epoll = Arc::new(epoll::create(epoll::CreateFlags::CLOEXEC)?);
         Ok(Self { rings: Vec::new(), backlogs: Vec::new(), epoll })
+    }
+
+    /// How many bytes of rings each of so many CPUs can have.
+    pub(crate) fn share_of(cpus: usize) -> usize {
+        let cpus = cpus.max(1) as u64;
+        let lockable = getrlimit(Resource::Memlock).current.filter(|_| !geteuid().is_root());
+        let allowed = lockable.map_or(u64::MAX, |bytes| SMALLEST_RING + bytes / 2 / cpus);
+        1 << (ALL_RINGS / cpus).min(allowed).clamp(SMALLEST_RING, LARGEST_RING).ilog2()
     }
 
     /// Makes a ring of `bytes`, or a smaller one if this user may not lock so much memory. `open`

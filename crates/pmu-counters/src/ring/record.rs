@@ -1,7 +1,7 @@
 //! The records of a ring buffer, parsed from its words.
 //!
 //! Every event that writes to one of our rings has `sample_id_all`, and samples its id, task and time.
-//! So a sample starts with those, and any other record ends with them. See "MMAP layout" in
+//! So a sample starts with one word, its task and its time, and any other record ends with those three. See "MMAP layout" in
 //! [perf_event_open(2)](https://man7.org/linux/man-pages/man2/perf_event_open.2.html).
 
 use perf_event_open_sys::bindings as abi;
@@ -9,9 +9,22 @@ use zerocopy::{IntoBytes, transmute};
 
 /// A thread and its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Task {
-    pub(crate) pid: u32,
-    pub(crate) tid: u32,
+pub struct Task {
+    /// The process.
+    pub pid: u32,
+    /// The thread.
+    pub tid: u32,
+}
+
+/// Whose code a CPU was running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// A program's.
+    User,
+    /// The kernel's.
+    Kernel,
+    /// A guest's or a hypervisor's.
+    Other,
 }
 
 impl Task {
@@ -29,10 +42,12 @@ impl Task {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Record<'a> {
-    /// `rest` has whatever else the event `id` samples.
+    /// `lead` is the address if the event samples that, and otherwise its id. `rest` has whatever else it samples.
     Sample {
-        id: u64,
+        lead: u64,
         task: Task,
+        time: u64,
+        mode: Mode,
         rest: &'a [u64],
     },
     /// What a group counted of a thread that has exited.
@@ -42,13 +57,22 @@ pub(crate) enum Record<'a> {
     },
     Fork {
         task: Task,
-        parent: u32,
+        parent: Task,
     },
     Exit {
         task: Task,
+        time: u64,
+    },
+    /// Code has been mapped. `place` is its address, length, offset, device and inode.
+    Map {
+        task: Task,
+        time: u64,
+        place: &'a [u64],
+        path: &'a [u8],
     },
     Name {
         task: Task,
+        time: u64,
         name: &'a [u8],
         is_exec: bool,
     },
@@ -58,7 +82,9 @@ pub(crate) enum Record<'a> {
         path: &'a [u8],
     },
     /// The ring was full, and records were dropped.
-    Lost,
+    Lost {
+        records: u64,
+    },
     /// The kernel has stopped a group for sampling too often, or has started it again.
     Throttle,
     Other,
@@ -130,27 +156,36 @@ impl<'a> Record<'a> {
         let Some(Frame { kind, misc, body }) = Frame::first(words) else { return Self::Other };
         let pair = |word: u64| -> [u32; 2] { transmute!(word) };
         match (kind, body) {
-            (abi::PERF_RECORD_SAMPLE, [id, task, _time, rest @ ..]) => {
-                Self::Sample { id: *id, task: Task::of(*task), rest }
+            (abi::PERF_RECORD_SAMPLE, &[lead, task, time, ref rest @ ..]) => {
+                let mode = match u32::from(misc) & abi::PERF_RECORD_MISC_CPUMODE_MASK {
+                    abi::PERF_RECORD_MISC_USER => Mode::User,
+                    abi::PERF_RECORD_MISC_KERNEL => Mode::Kernel,
+                    _ => Mode::Other,
+                };
+                Self::Sample { lead, task: Task::of(task), time, mode, rest }
+            }
+            (abi::PERF_RECORD_MMAP2, &[task, _, _, _, _, _, _, _, ref path @ .., _, time, _]) => {
+                Self::Map { task: Task::of(task), time, place: &body[1..6], path: text(path) }
             }
             (abi::PERF_RECORD_READ, [task, counts @ .., _, _, _]) => {
                 Self::Read { task: Task::of(*task), counts }
             }
             (abi::PERF_RECORD_FORK, &[pids, tids, ..]) => {
-                let [tid, parent] = pair(tids);
-                Self::Fork { task: Task { pid: pair(pids)[0], tid }, parent }
+                let [task, parent] =
+                    [0, 1].map(|whose| Task { pid: pair(pids)[whose], tid: pair(tids)[whose] });
+                Self::Fork { task, parent }
             }
-            (abi::PERF_RECORD_EXIT, &[pids, tids, ..]) => {
-                Self::Exit { task: Task { pid: pair(pids)[0], tid: pair(tids)[0] } }
+            (abi::PERF_RECORD_EXIT, &[pids, tids, .., time, _]) => {
+                Self::Exit { task: Task { pid: pair(pids)[0], tid: pair(tids)[0] }, time }
             }
-            (abi::PERF_RECORD_COMM, [task, name @ .., _, _, _]) => {
+            (abi::PERF_RECORD_COMM, [task, name @ .., _, time, _]) => {
                 let is_exec = u32::from(misc) & abi::PERF_RECORD_MISC_COMM_EXEC != 0;
-                Self::Name { task: Task::of(*task), name: text(name), is_exec }
+                Self::Name { task: Task::of(*task), time: *time, name: text(name), is_exec }
             }
             (abi::PERF_RECORD_CGROUP, [id, path @ .., _, _, _]) => {
                 Self::Cgroup { id: *id, path: text(path) }
             }
-            (abi::PERF_RECORD_LOST, _) => Self::Lost,
+            (abi::PERF_RECORD_LOST, _) => Self::Lost { records: body.get(1).copied().unwrap_or(0) },
             (abi::PERF_RECORD_THROTTLE | abi::PERF_RECORD_UNTHROTTLE, _) => Self::Throttle,
             _ => Self::Other,
         }

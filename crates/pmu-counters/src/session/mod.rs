@@ -54,6 +54,14 @@ pub struct Timing {
 
 /// Hears of what happens during a run.
 pub trait Observer {
+    /// A run is about to start. `command` is the process that will become its command, if it has one.
+    ///
+    /// # Errors
+    /// An error ends the run before the command is executed.
+    fn attach(&mut self, _command: Option<u32>) -> Result<(), Error> {
+        Ok(())
+    }
+
     /// An interval has ended, `time` after counting started. An error ends the run and its command.
     fn interval(&mut self, _time: Duration, _readings: &Readings) -> io::Result<()> {
         Ok(())
@@ -195,6 +203,7 @@ impl<'m> Session<'m> {
             None => Counters::open(self.machine, self.plan.clone(), self.setup_for(pid))?,
         };
         let counters = self.counters.insert(counters);
+        observer.attach(pid)?;
         let mut run =
             Run::new(counters, self.timing, &mut self.control, &mut self.had_survivors, cancel);
         run.begin(held, orphans, observer);

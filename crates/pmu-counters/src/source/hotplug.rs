@@ -222,7 +222,7 @@ impl Counters<'_> {
 
     /// Gives a CPU that was offline at first a detached copy of each group that opens there.
     fn add_cpu(&mut self, cpu: u32) {
-        let aggregation = if self.setup.aggregation.is_by_task() {
+        let aggregation = if self.setup.aggregation.follows_tasks() {
             Aggregation::Global
         } else {
             self.setup.aggregation

@@ -34,10 +34,13 @@ use self::hotplug::Hotplug;
 use self::passes::Pass;
 use self::times::Times;
 use crate::open::affinity::Pin;
+use crate::open::dynamic::DynamicEvents;
 use crate::open::negotiate::Fallback;
 use crate::sys::kernel::{Kernel, Sample, Site, Start};
 use crate::sys::perf::Linux;
-use crate::{Caveat, Error, Exit, Held, Missing, Readings, Setup, Shortfall, Target, Usage};
+use crate::{
+    Aggregation, Caveat, Error, Exit, Held, Missing, Readings, Setup, Shortfall, Target, Usage,
+};
 use pmu_readings::Layout;
 
 /// A value that grows from zero in each run, as it is now, and as it was at the bounds of the windows.
@@ -50,7 +53,7 @@ struct Marks<T> {
 
 /// The stretch of time that readings cover. It ends at the last read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Window {
+pub(crate) enum Window {
     Interval,
     Run,
     /// The exception: the interval that the next read will end, so far.
@@ -148,6 +151,8 @@ pub struct Counters<'m> {
     by_pass: Vec<Option<Readings>>,
     words: Vec<u64>,
     readings: Readings,
+    /// Last, since a probe can be removed only when its counters have been closed.
+    probes: DynamicEvents,
 }
 
 impl std::fmt::Debug for Counters<'_> {
@@ -170,13 +175,31 @@ impl<'m> Counters<'m> {
     /// are to be split among tasks or cgroups and cannot be.
     pub fn open(machine: &'m Machine, plan: Arc<Plan>, setup: Setup) -> Result<Self, Error> {
         setup.check(&plan)?;
-        let method = Method::choose(machine, &plan, &setup)?;
-        match opener::open(&Linux, machine, plan.clone(), setup.clone(), method) {
-            Err(Error::CannotSplit(_)) if setup.can_count_each_thread() => {
-                opener::open(&Linux, machine, plan, setup, Method::Counters)
+        let mut probes = DynamicEvents::default();
+        let probe_ids = probes.add_plan(machine, &plan);
+        let method = match setup.aggregation {
+            Aggregation::Function => Method::for_calls(machine, &plan, &setup, &mut probes)?,
+            _ => Method::choose(machine, &plan, &setup)?,
+        };
+        probes.check_files()?;
+        let open =
+            |method| opener::open(&Linux, machine, plan.clone(), setup.clone(), method, &probe_ids);
+        let mut counters = match open(method) {
+            Err(Error::CannotSplit(why)) if setup.aggregation == Aggregation::Function => {
+                Err(Error::CannotFollowCalls(why))
             }
+            Err(Error::CannotSplit(_)) if setup.can_count_each_thread() => open(Method::Counters),
             opened => opened,
+        }?;
+        if setup.aggregation == Aggregation::Function {
+            counters.calibrate(&probe_ids)?;
         }
+        if setup.functions.iter().any(|function| function.is_partly_inlined) {
+            counters.add_caveat(Caveat::InlinedCalls, None);
+        }
+        probes.unlock();
+        counters.probes = probes;
+        Ok(counters)
     }
 
     /// Calls `each` for every group, from the CPU that the group is on where that pays.
@@ -354,7 +377,7 @@ impl<'m> Counters<'m> {
     pub(crate) fn fall_short(&mut self, shortfall: Shortfall) {
         self.shortfall = Some(shortfall);
         if self.setup.keep_incomplete
-            || self.setup.aggregation == crate::Aggregation::Thread && self.attribution.is_none()
+            || self.setup.aggregation == Aggregation::Thread && self.attribution.is_none()
         {
             self.add_caveat(Caveat::Incomplete(shortfall), None);
         }
@@ -425,8 +448,10 @@ impl<'m> Counters<'m> {
     pub fn totals(&mut self) -> &Readings {
         self.readings_of(Window::Run);
         if self.passes.len() > 1 {
-            self.by_pass[self.pass] = Some(self.readings.clone());
-            self.readings.merge_passes(&self.by_pass);
+            let latest =
+                self.attribution.as_mut().map_or(&mut self.readings, |own| &mut own.readings);
+            self.by_pass[self.pass] = Some(latest.clone());
+            latest.merge_passes(&self.by_pass);
         }
         self.latest()
     }

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use pmu_plan::{Attr, EventId};
 
 use super::dropped::ExecWatches;
-use super::residency::{Residency, Witness};
+use super::residency::Residency;
 use super::{Counter, Counters, OpenGroup, Purpose, Window};
 use crate::open::negotiate::{Where, apply_filter, complete, open_counter};
 use crate::sys::kernel::{Site, Writes};
@@ -39,6 +39,7 @@ impl Counters<'_> {
     /// # Errors
     /// If the kernel refuses a counter that it took before.
     pub fn restart(&mut self, command: Option<u32>) -> Result<(), Error> {
+        self.probes.check_files()?;
         if self.passes.len() > 1 {
             self.by_pass[self.pass] = Some(self.readings_of(Window::Run).clone());
             self.pass = (self.pass + 1) % self.passes.len();
@@ -147,7 +148,7 @@ impl Counters<'_> {
         let of_event = |id: EventId| Some(self.fallbacks[id.0].apply(*self.plan[id].attr()?));
         match purpose {
             Purpose::Sampler(trigger, _) => trigger.attr(),
-            _ => purpose.event().and_then(of_event).unwrap_or(Witness::ATTR),
+            _ => purpose.event().and_then(of_event).unwrap_or(Attr::USER_DUMMY),
         }
     }
 }

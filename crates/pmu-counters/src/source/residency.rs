@@ -4,7 +4,7 @@
 //! task is on another type of core. Only the first may be scaled away, so the second is measured: a
 //! software event that is bound to one CPU, a witness, runs exactly while the task is on that CPU.
 
-use pmu_plan::{Attr, Plan};
+use pmu_plan::Plan;
 
 use crate::Missing;
 use crate::sys::kernel::Sample;
@@ -17,15 +17,6 @@ const TOLERANCE: f64 = 0.005;
 pub(super) struct Witness {
     core_type: usize,
     pub(super) cpu: u32,
-}
-
-impl Witness {
-    pub(super) const ATTR: Attr = {
-        let mut attr = Attr::DUMMY;
-        // Counting kernel mode takes a privilege, and the times are the same without.
-        attr.exclude.kernel = true;
-        attr
-    };
 }
 
 /// What is known of one task's time on one core type, as parts of its whole time.

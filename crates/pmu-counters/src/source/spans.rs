@@ -26,7 +26,7 @@ impl<'m> Counters<'m> {
         setup: Setup,
     ) -> Result<Self, Error> {
         setup.check(&plan)?;
-        opener::open(kernel, machine, plan, setup, Method::Counters)
+        opener::open(kernel, machine, plan, setup, Method::Counters, &Vec::new())
     }
 
     /// Turns every group on for good, whatever it was waiting for.

@@ -25,8 +25,13 @@ pub(crate) enum Writes {
     Nothing,
     /// Nothing, but it is in a group that is sampled, which must all use one clock.
     NothingButIsSampled,
-    /// After so many events: the task, the counts of its group and, if asked, their times and the cgroup.
-    Samples { period: u64, with_times: bool, with_cgroup: bool },
+    /// After so many events: the task, the counts of its group and, if asked, their times, the
+    /// cgroup, and the fields of a tracepoint.
+    Samples { period: u64, with_times: bool, with_cgroup: bool, with_fields: bool },
+    /// The instruction and the task, about so many times a second or else at each event.
+    Addresses { frequency: Option<u32> },
+    /// The code that tasks map, and tasks that fork, are renamed or exit.
+    MappingsAndTasks,
     /// What its group counted of a child, when that exits.
     CountsAtExit,
     /// It has the ring, and wakes the reader after so many bytes. It may record tasks that fork, are

@@ -1,6 +1,7 @@
 //! The system calls that no safe crate wraps. All of this crate's `unsafe` is below here.
 #![expect(unsafe_code)]
 
+pub(crate) mod empty;
 pub(crate) mod exec_watch;
 pub(crate) mod kernel;
 pub(crate) mod limits;

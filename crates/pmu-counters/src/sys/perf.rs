@@ -65,12 +65,27 @@ fn set_records(raw: &mut perf_event_attr, writes: Writes) {
     match writes {
         Writes::Nothing => return,
         Writes::NothingButIsSampled => {}
-        Writes::Samples { period, with_times, with_cgroup } => {
+        Writes::Samples { period, with_times, with_cgroup, with_fields } => {
             raw.__bindgen_anon_1.sample_period = period;
             raw.read_format = u64::from(bindings::PERF_FORMAT_GROUP)
                 | if with_times { raw.read_format } else { 0 };
             fields |= bindings::PERF_SAMPLE_READ
-                | if with_cgroup { bindings::PERF_SAMPLE_CGROUP } else { 0 };
+                | if with_cgroup { bindings::PERF_SAMPLE_CGROUP } else { 0 }
+                | if with_fields { bindings::PERF_SAMPLE_RAW } else { 0 };
+        }
+        Writes::Addresses { frequency } => {
+            raw.__bindgen_anon_1.sample_period = frequency.unwrap_or(1).into();
+            raw.set_freq(frequency.is_some().into());
+            // With the id after the time, the task and the time are where other samples have them.
+            fields ^= bindings::PERF_SAMPLE_IDENTIFIER;
+            fields |=
+                bindings::PERF_SAMPLE_IP | bindings::PERF_SAMPLE_ID | bindings::PERF_SAMPLE_PERIOD;
+        }
+        Writes::MappingsAndTasks => {
+            raw.set_mmap(1);
+            raw.set_mmap2(1);
+            raw.set_task(1);
+            raw.set_comm(1);
         }
         Writes::CountsAtExit => {
             raw.set_inherit_stat(1);

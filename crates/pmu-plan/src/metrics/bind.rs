@@ -46,8 +46,10 @@ impl SeriesPool {
     }
 
     pub(super) fn intern(&mut self, series: Series) -> SeriesId {
-        let counter =
-            |event: &Event| Some((Arc::as_ptr(&event.pmu), *event.attr()?, event.cpus.clone()));
+        let counter = |event: &Event| {
+            let attr = event.attr().filter(|_| event.probes.is_none())?;
+            Some((Arc::as_ptr(&event.pmu), *attr, event.cpus.clone()))
+        };
         let counters: Option<_> = series.events.iter().map(counter).collect();
         let key =
             counters.map_or_else(|| SeriesKey::Other(series.name.clone()), SeriesKey::Counters);
@@ -236,7 +238,9 @@ impl<'s, 'a> Binder<'s, 'a> {
             return Ok(known.clone());
         }
         let series = match self.resolver.input_series(event, modifiers) {
-            Err(Error::Event(error)) if !matches!(error.kind, EventErrorKind::Machine(_)) => {
+            Err(Error::Event(error))
+                if !matches!(error.kind, EventErrorKind::Machine(_) | EventErrorKind::Probe(_)) =>
+            {
                 let has_pmu = self.resolver.registry.has_core_pmu()?;
                 let cause = if has_pmu { Unavailable::NoSuchEvent } else { Unavailable::NoCorePmu };
                 vec![Series::single(event, self.resolver.constant(None, cause))]

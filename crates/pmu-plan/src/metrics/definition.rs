@@ -206,7 +206,7 @@ impl Environment for FormulaEnv<'_, '_, '_> {
                 Err(error) => self.catalog_error = Some(error),
             }
         }
-        None
+        self.resolver.stand_in(name).map(Cow::from)
     }
 }
 

@@ -5,12 +5,13 @@
 //! read.
 
 mod bind;
-
+mod calls;
 mod definition;
 mod errata;
 mod ratios;
 mod renamed;
 mod rows;
+mod sampled;
 mod select;
 pub(crate) mod topdown;
 mod unit;
@@ -25,7 +26,7 @@ pub(crate) use self::definition::entries_for;
 use self::select::Selection;
 pub(crate) use self::select::bundle_names;
 use crate::resolve::Resolver;
-use crate::{Error, Plan, Request, Visibility};
+use crate::{Basis, Error, Plan, Request, Visibility};
 
 /// Adds the request's metrics and bundles, or the default ones, to the events in `plan`.
 pub(crate) fn add(resolver: Resolver<'_, '_>, plan: &mut Plan) -> Result<(), Error> {
@@ -75,6 +76,9 @@ pub(crate) fn add(resolver: Resolver<'_, '_>, plan: &mut Plan) -> Result<(), Err
             let is_hidden = plan[row].visibility == Visibility::Hidden;
             (is_hidden, plan.first_event(row).pmu.type_id, plan[row].name.clone())
         });
+    }
+    if request.basis == Basis::Calls {
+        calls::add(resolver, plan);
     }
     Ok(())
 }

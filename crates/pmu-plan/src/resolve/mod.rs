@@ -25,9 +25,12 @@ use self::registry::{Definition, KnownPmu, Registry, TOOL_TYPE};
 pub use self::series::with_modifiers;
 use crate::EventErrorKind::*;
 use crate::error::{SpecError, check_size};
-use crate::generic::Generic;
+use crate::generic::{CALL_TOOLS, Generic};
 use crate::pattern::{NamePattern, tracepoints_matching};
-use crate::{Attr, Error, Event, Latency, Levels, Request, Source, Tool, Unavailable};
+use crate::{
+    Attr, Basis, Error, Event, EventErrorKind, Latency, Levels, ProbeKind, ProbeSet, Request,
+    Source, Tool, Unavailable,
+};
 
 pub(crate) fn parse(text: &str) -> Result<Vec<Selector<'_>>, Error> {
     pmu_format::parse_selectors(text)
@@ -112,7 +115,24 @@ impl<'s, 'a> Resolver<'s, 'a> {
             Subject::Breakpoint(breakpoint) => {
                 self.with_common(vec![self.breakpoint(breakpoint)], terms)
             }
+            Subject::Probe { kind, target } => self.probes(kind, target),
         }
+    }
+
+    fn probes(&self, kind: ProbeKind, target: &str) -> Result<Vec<Event>, SpecError> {
+        let symbols = self.registry.symbols.ok_or(NoSymbolLookup)?;
+        let unknown_id = Source::Kernel(Attr::new(Attr::TRACEPOINT, 0));
+        let event = |(target, probes): (String, ProbeSet)| Event {
+            tracepoint: Some([kind.prefix(), &target].concat()),
+            probes: Some(probes.into()),
+            ..self.registry.fixed_event(Attr::TRACEPOINT, unknown_id)
+        };
+        Ok(symbols
+            .probes(kind, target)
+            .map_err(EventErrorKind::Probe)?
+            .into_iter()
+            .map(event)
+            .collect())
     }
 
     fn unknown_event(&self, name: Name<'_>) -> SpecError {
@@ -168,7 +188,12 @@ impl<'s, 'a> Resolver<'s, 'a> {
 
     /// An event by name, on every PMU that has it.
     fn named(&self, name: Name<'_>, terms: &[Term<'_>]) -> Result<Option<Vec<Event>>, SpecError> {
-        let generic = if name.text.contains('.') { None } else { Generic::named(name.text) };
+        let mut of_calls = CALL_TOOLS.iter().filter(|_| self.request.basis == Basis::Calls);
+        let generic = match of_calls.find(|(_, own)| own.eq_ignore_ascii_case(name.text)) {
+            Some(&(tool, _)) => Some(Generic::Tool(tool)),
+            None if name.text.contains('.') => None,
+            None => Generic::named(name.text),
+        };
         if let Some(event) = generic.and_then(|generic| self.without_pmu(generic)) {
             return self.with_common(vec![event], terms).map(Some);
         }
@@ -208,7 +233,10 @@ impl<'s, 'a> Resolver<'s, 'a> {
     }
 
     pub(crate) fn tool(&self, tool: Tool) -> Event {
-        self.registry.fixed_event(TOOL_TYPE, Source::Tool(tool))
+        let snapshot = matches!(tool, Tool::CallDuration(_));
+        let is_time = snapshot || tool == Tool::Duration && self.request.basis == Basis::Calls;
+        let unit = if is_time { "ns" } else { "" }.to_owned();
+        Event { snapshot, unit, ..self.registry.fixed_event(TOOL_TYPE, Source::Tool(tool)) }
     }
 
     pub(crate) fn constant(&self, value: Option<f64>, otherwise: Unavailable) -> Event {

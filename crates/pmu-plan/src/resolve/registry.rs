@@ -96,6 +96,7 @@ fn is_vendor_spelling(name: &str) -> bool {
 
 /// Every PMU of one machine, each with the tables that describe it. It is filled on demand.
 pub(crate) struct Registry<'a> {
+    pub(crate) symbols: Option<&'a dyn crate::SymbolLookup>,
     pub(crate) machine: &'a Machine,
     pub(crate) catalogs: &'a Catalogs,
     pub(crate) user_bundles: &'a UserBundles,
@@ -114,6 +115,7 @@ pub(crate) struct Registry<'a> {
 impl<'a> Registry<'a> {
     pub(crate) fn new(machine: &'a Machine, catalogs: &'a Catalogs) -> Self {
         Self {
+            symbols: None,
             machine,
             catalogs,
             user_bundles: UserBundles::none(),

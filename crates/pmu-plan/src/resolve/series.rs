@@ -72,6 +72,7 @@ impl Resolver<'_, '_> {
                 || merge == Merge::Nothing && !is_generic;
             match (spec.subject, &first.tracepoint) {
                 _ if given.is_some() => typed.to_string(),
+                (Subject::Probe { .. }, Some(name)) => name.clone(),
                 (Subject::Tracepoint { event, .. }, Some(name)) => {
                     [name, &spec.text[event.span.end - spec.span.start..]].concat()
                 }

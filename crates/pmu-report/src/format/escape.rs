@@ -1,7 +1,7 @@
 //! Keeping users' text as text.
 
 /// A JSON string, with its quotes.
-pub(crate) fn json(text: &str) -> String {
+pub fn json(text: &str) -> String {
     printable_json(serde_json::Value::from(text).to_string())
 }
 
@@ -33,7 +33,7 @@ pub(crate) fn html(text: &str) -> String {
 }
 
 /// A CSV field. The separator can be any string, which rules out the usual CSV writers.
-pub(crate) fn csv(text: &str, separator: &str) -> String {
+pub fn csv(text: &str, separator: &str) -> String {
     let text = &except(text, &['\t', '\n', '\r']);
     // A spreadsheet would run a field that starts like a formula.
     let guard = if text.starts_with(['=', '+', '-', '@', '\t', '\r']) { "'" } else { "" };

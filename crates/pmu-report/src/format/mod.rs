@@ -9,6 +9,6 @@ pub(crate) mod number;
 mod readable;
 
 pub use columns::Columns;
-pub use escape::{markdown, printable, printable_json, printable_lines};
-pub use number::Numerals;
+pub use escape::{csv, json, markdown, printable, printable_json, printable_lines};
+pub use number::{Numerals, decimals_to_show};
 pub use readable::{compact, four_digits, three_digits, trim_zeros};

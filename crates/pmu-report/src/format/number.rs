@@ -23,7 +23,7 @@ impl Default for Numerals {
 
 impl Numerals {
     /// Appends `value` with this many decimals.
-    pub(crate) fn push(&self, out: &mut String, value: f64, decimals: usize) {
+    pub fn push(&self, out: &mut String, value: f64, decimals: usize) {
         let start = out.len();
         push_fixed(out, value, decimals);
         let point = if decimals == 0 { out.len() } else { out.len() - decimals - 1 };
@@ -62,7 +62,7 @@ pub(crate) fn push_fixed(out: &mut String, value: f64, decimals: usize) {
 }
 
 /// `usual` decimals, or as many as two digits need if the value would otherwise look like zero.
-pub(crate) fn decimals_to_show(value: f64, usual: usize) -> usize {
+pub fn decimals_to_show(value: f64, usual: usize) -> usize {
     let size = value.abs();
     if size == 0.0 || size >= 0.5 / 10f64.powi(usual as i32) {
         return usual;

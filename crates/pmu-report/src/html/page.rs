@@ -45,7 +45,9 @@ impl Cell {
         self
     }
 
-    pub(super) fn shaded(self, part: f64) -> Self {
+    /// Gives it a background, whose strength is from 0 to 1.
+    #[must_use]
+    pub fn shaded(self, part: f64) -> Self {
         Self { shade: Some(part), ..self.class("shade") }
     }
 

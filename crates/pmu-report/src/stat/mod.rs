@@ -88,6 +88,19 @@ pub enum Subject {
     Machine,
 }
 
+/// It displays as the command line, or as words such as `process 7`.
+impl std::fmt::Display for Subject {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Command(line) => f.write_str(line),
+            Self::Processes(ids) => write!(f, "process {ids}"),
+            Self::Threads(ids) => write!(f, "thread {ids}"),
+            Self::Cpus(list) => write!(f, "CPU {list}"),
+            Self::Machine => f.write_str("the whole machine"),
+        }
+    }
+}
+
 /// What stands in the time column.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stamp {

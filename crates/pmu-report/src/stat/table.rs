@@ -225,9 +225,10 @@ impl Table {
     }
 }
 
-/// Places that hold several CPUs are printed one after the other. Otherwise each event is.
+/// Functions, and places that hold several CPUs, are printed one after the other. Otherwise each event is.
 fn sections(readings: &Readings, leading: &[Option<(String, String)>]) -> Vec<Section> {
-    let by_place = readings.aggregation().is_topological();
+    let by_place =
+        readings.aggregation().is_topological() || readings.aggregation() == Aggregation::Function;
     let mut sections: Vec<_> = (0..if by_place { readings.places().len() } else { 1 })
         .map(|_| Section::default())
         .collect();

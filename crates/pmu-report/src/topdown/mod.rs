@@ -12,7 +12,7 @@ pub struct TreeView {
     pub all: bool,
     /// Use ANSI colours.
     pub color: bool,
-    /// How the target is named to `pmu-cli topdown` and `perf record`, such as `-p 7` or `-- make`,
+    /// How the target is named to `pmu-cli topdown` and `pmu-cli profile`, such as `-p 7` or `-- make`,
     /// quoted for a shell.
     pub target: String,
     /// The command that would add the vendor's deeper levels, if there are any to add.

@@ -122,17 +122,21 @@ impl TreeView {
             prose("", format!("{}{core}: {}", node.name, node.meaning)),
             prose("Try:", node.cures),
         ];
-        if let Some(event) = node.sample_with.first() {
-            let event = tree
-                .core_type
-                .as_ref()
-                .map_or(format!("{event}:P"), |core| format!("{core}/{event}/P"));
-            remarks.push(prose(
-                "Find:",
-                format!("sample {} to see the code:", node.sample_with.join(" or ")),
-            ));
-            remarks.push(command(format!("perf record -e {event} {target}").trim_end().to_owned()));
-        }
+        let (what, flags) = match (node.sample_with.first(), &tree.core_type) {
+            (Some(event), None) => {
+                (node.sample_with.join(" or "), format!("-e {event} --sort {event}"))
+            }
+            (Some(event), Some(core)) => (
+                node.sample_with.join(" or "),
+                format!("-e {core}/{event}/ --sort {core}/{event}/"),
+            ),
+            (None, _) => {
+                let top = &tree.path().first().unwrap_or(&share).node.name;
+                (top.clone(), format!("-M {top}"))
+            }
+        };
+        remarks.push(prose("Find:", format!("sample {what} to see the code:")));
+        remarks.push(command(format!("pmu-cli profile {flags} {target}").trim_end().to_owned()));
         let deeper = command(format!("pmu-cli topdown --drilldown {target}").trim_end().to_owned());
         match &self.import {
             _ if tree.children(Some(&node.name)).next().is_some() => {}

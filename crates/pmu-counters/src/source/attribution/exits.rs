@@ -19,7 +19,6 @@ use crate::open::negotiate::{Where, open_counter};
 use crate::ring::feeds::Feeds;
 use crate::ring::pump::{Consumer, Pump};
 use crate::ring::record::{GroupCounts, Record, Task};
-use crate::source::residency::Witness;
 use crate::source::{Counter, OpenGroup, Window};
 use crate::sys::kernel::{Site, Start, Writes};
 use crate::sys::perf::Linux;
@@ -30,14 +29,13 @@ use crate::sys::this::thread_id;
 /// several hundred processes.
 const REPORT_RINGS: usize = 256 << 10;
 const TASK_RING: usize = 128 << 10;
-const UNPRIVILEGED_DUMMY: Attr = Witness::ATTR;
 
 fn ring_for_reports(site: Site, bytes: usize) -> Result<Ring> {
     Feeds::ring(bytes, |wake_after| {
         let writes = Writes::Ring { wake_after, tasks: false, cgroups: false };
         open_counter(
             &Linux,
-            &UNPRIVILEGED_DUMMY,
+            &Attr::USER_DUMMY,
             Where::alone(site, Start::WhenEnabled, writes),
             None,
         )
@@ -49,7 +47,7 @@ pub(super) fn are_reported(machine: &Machine) -> bool {
     let trial = || {
         let site = Site { cpu: machine.online_cpus().ok()?.first(), task: Some(thread_id()) };
         let at = Where { inherit: true, ..Where::alone(site, Start::Now, Writes::CountsAtExit) };
-        let event = open_counter(&Linux, &UNPRIVILEGED_DUMMY, at, None).ok()?;
+        let event = open_counter(&Linux, &Attr::USER_DUMMY, at, None).ok()?;
         let mut ring = ring_for_reports(site, 0).ok()?;
         Linux::redirect(event.as_fd(), ring.as_fd()).ok()?;
         let child = crate::sys::with_all_blocked(|_| std::thread::Builder::new().spawn(thread_id));
@@ -135,19 +133,19 @@ impl Reports {
                 reporter.credit(self.tasks.accounts.counts(account), counts.running, counts.values);
             }
             Record::Fork { task, parent } => {
-                self.tasks.fork(task, parent);
+                self.tasks.fork(task, parent.tid);
                 self.forks += u64::from(self.tasks.account(task.tid).is_some());
             }
             // The first thread is kept to the end, for its share.
-            Record::Exit { task } if task.tid == self.command => {}
-            Record::Exit { task } => {
+            Record::Exit { task, .. } if task.tid == self.command => {}
+            Record::Exit { task, .. } => {
                 self.exits += 1;
                 self.tasks.exit(task.tid);
             }
-            Record::Name { task, name, is_exec } => {
+            Record::Name { task, name, is_exec, .. } => {
                 self.tasks.rename(task, Name::new(name), is_exec)
             }
-            Record::Lost => self.has_lost = true,
+            Record::Lost { .. } => self.has_lost = true,
             _ => {}
         }
     }
@@ -243,7 +241,7 @@ pub(super) fn follow(
                 Start::Now,
                 Writes::Ring { wake_after, tasks: true, cgroups: false },
             );
-            open_counter(&Linux, &UNPRIVILEGED_DUMMY, Where { inherit, ..at }, None)
+            open_counter(&Linux, &Attr::USER_DUMMY, Where { inherit, ..at }, None)
         });
         feeds.put(None, ring?)?;
     }

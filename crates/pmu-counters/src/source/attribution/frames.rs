@@ -16,7 +16,7 @@ use crate::{Caveat, Missing, Readings};
 
 /// What becomes of one event.
 #[derive(Clone, Copy, PartialEq)]
-enum Share {
+pub(super) enum Share {
     /// Each task has its part.
     Split,
     Missing(Missing),
@@ -24,7 +24,7 @@ enum Share {
     Whole,
 }
 
-fn shares(plan: &Plan, frame: &Frame, not_split: Missing) -> Vec<Share> {
+pub(super) fn shares(plan: &Plan, frame: &Frame, not_split: Missing) -> Vec<Share> {
     let mut shares = vec![Share::Whole; plan.events().len()];
     for group in plan.groups().iter().filter(|group| plan.pmu_of(group).kind != PmuKind::Uncore) {
         group.events.iter().for_each(|id| shares[id.0] = Share::Split);
@@ -44,7 +44,11 @@ fn shares(plan: &Plan, frame: &Frame, not_split: Missing) -> Vec<Share> {
 
 /// Drops the time for which an event that was never multiplexed seems to have waited, since its group
 /// and the timeline are sampled a moment apart. Returns the task's time on other types of core, by event.
-fn settle_times(plan: &Plan, counts: &mut [Sample], is_multiplexed: &[bool]) -> Vec<u64> {
+pub(super) fn settle_times(
+    plan: &Plan,
+    counts: &mut [Sample],
+    is_multiplexed: &[bool],
+) -> Vec<u64> {
     let Some((time, counts)) = counts.split_last_mut() else { return Vec::new() };
     let each = counts.iter_mut().zip(plan.events()).zip(is_multiplexed);
     each.map(|((count, event), &is_multiplexed)| {
@@ -61,7 +65,11 @@ impl Counters<'_> {
     /// Splits the frame that has just been filled, if counts are to be split.
     pub(in crate::source) fn attribute(&mut self, window: Window) {
         let Some(mut attribution) = self.attribution.take() else { return };
-        let (mut rows, is_multiplexed, has_lost) = attribution.rows(self, window);
+        let Some((mut rows, is_multiplexed, has_lost)) = attribution.rows(self, window) else {
+            self.fill_functions(&mut attribution, window);
+            self.attribution = Some(attribution);
+            return;
+        };
         if has_lost {
             self.add_caveat(Caveat::LostRecords, None);
         }
@@ -188,8 +196,14 @@ impl Counters<'_> {
 
 impl Attribution {
     /// The rows of a window, which events have been multiplexed, and whether records have been lost.
-    fn rows(&mut self, counters: &Counters<'_>, window: Window) -> (Vec<Row>, Vec<bool>, bool) {
-        match &self.follower {
+    /// Functions have accounts of another kind.
+    fn rows(
+        &mut self,
+        counters: &Counters<'_>,
+        window: Window,
+    ) -> Option<(Vec<Row>, Vec<bool>, bool)> {
+        Some(match &self.follower {
+            Follower::Calls(_) => return None,
             Follower::Exits(pump) => {
                 let reports = &mut pump.lock().reports;
                 (
@@ -217,6 +231,6 @@ impl Attribution {
                 }
                 (rows, is_multiplexed, has_lost)
             }
-        }
+        })
     }
 }

@@ -99,7 +99,7 @@ impl Ledger {
     #[inline(always)]
     pub(super) fn take(&mut self, cpu: usize, record: Record<'_>) {
         match record {
-            Record::Sample { id, task, rest } => self.sample(cpu, id, task, rest),
+            Record::Sample { lead: id, task, rest, .. } => self.sample(cpu, id, task, rest),
             other => self.take_other(cpu, other),
         }
     }
@@ -107,12 +107,12 @@ impl Ledger {
     fn take_other(&mut self, cpu: usize, record: Record<'_>) {
         let (cpu, tasks) = (&mut self.cpus[cpu], &mut self.owners.tasks);
         match record {
-            Record::Fork { task, parent } => tasks.fork(task, parent),
-            Record::Exit { task } => {
+            Record::Fork { task, parent } => tasks.fork(task, parent.tid),
+            Record::Exit { task, .. } => {
                 cpu.exiting = Some(task.tid);
                 tasks.exit(task.tid);
             }
-            Record::Name { task, name, is_exec } => {
+            Record::Name { task, name, is_exec, .. } => {
                 if self.owners.rename(task, Name::new(name), is_exec) {
                     // Without a sample at the `exec`, the command also gets the moment before it.
                     for track in &mut cpu.tracks {
@@ -122,7 +122,7 @@ impl Ledger {
                 }
             }
             Record::Cgroup { id, path } => self.new_cgroups.push((id, path.to_vec())),
-            Record::Lost => {
+            Record::Lost { .. } => {
                 cpu.tracks.iter_mut().for_each(|track| track.gap = Some(Remainder::Lost));
                 self.is_stale = true;
             }
@@ -131,7 +131,7 @@ impl Ledger {
                     track.is_spoilt |= track.has(|trigger| matches!(trigger, Trigger::Timer(_)));
                 }
             }
-            Record::Sample { .. } | Record::Read { .. } | Record::Other => {}
+            Record::Sample { .. } | Record::Read { .. } | Record::Map { .. } | Record::Other => {}
         }
     }
 

@@ -3,10 +3,10 @@
 use pmu_plan::{Attr, Plan};
 use pmu_sysfs::{Machine, PmuKind};
 
-use super::exits;
+use super::{calls, exits};
 use crate::open::diagnose::Diagnosis;
+use crate::open::dynamic::DynamicEvents;
 use crate::open::negotiate::{CONTEXT_SWITCHES, Where, open_counter};
-use crate::source::residency::Witness;
 use crate::sys::kernel::{Site, Start, Writes};
 use crate::sys::perf::Linux;
 use crate::{Aggregation, Error, Missing, Setup, SetupError, Target};
@@ -16,6 +16,8 @@ pub(super) const CPU_CLOCK: Attr = Attr::new(Attr::SOFTWARE, 0);
 /// Counters for each cgroup are cheap up to this many descriptors, or cgroups.
 const FEW_DESCRIPTORS: u64 = 1024;
 const FEW_CGROUPS: usize = 4;
+/// How often the counts of a call that goes on are taken, in nanoseconds of its CPU time.
+const CALL_TIMER: u64 = 10_000_000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Method {
@@ -26,6 +28,9 @@ pub(crate) enum Method {
     /// A command's tasks inherit its groups, and each reports them when it exits. It takes no privilege,
     /// but every `fork` copies a counter for each event and CPU.
     Exits,
+    /// Groups are sampled when functions are entered and left. They are on each CPU, or else each task has
+    /// its own on each CPU. The functions that are counted are numbered from `first`.
+    Calls { triggers: Vec<Trigger>, on_cpus: bool, first: usize },
 }
 
 /// What makes a member of a group write the counts of that group.
@@ -41,6 +46,11 @@ pub(crate) enum Trigger {
     Move(u64),
     /// A task that has inherited the group exits.
     Exit,
+    /// A task has reached a probe, or returned from a function that has a return probe. This is the tracepoint's id.
+    Probe(u64),
+    ReturnProbe(u64),
+    /// A task has begun to exit. This is the tracepoint's id.
+    ThreadEnd(u64),
 }
 
 impl Trigger {
@@ -48,8 +58,12 @@ impl Trigger {
         match self {
             Self::Switch => Attr::new(Attr::SOFTWARE, CONTEXT_SWITCHES),
             Self::Timer(_) => CPU_CLOCK,
-            Self::Exit => Witness::ATTR,
-            Self::Exec(id) | Self::Move(id) => Attr::new(Attr::TRACEPOINT, id),
+            Self::Exit => Attr::USER_DUMMY,
+            Self::Exec(id)
+            | Self::Move(id)
+            | Self::Probe(id)
+            | Self::ReturnProbe(id)
+            | Self::ThreadEnd(id) => Attr::new(Attr::TRACEPOINT, id),
         }
     }
 }
@@ -60,13 +74,21 @@ fn obstacle(machine: &Machine, with_cgroup: bool) -> Result<Option<Missing>, Err
     let at = Where::alone(
         site,
         Start::WhenEnabled,
-        Writes::Samples { period: 1, with_times: true, with_cgroup },
+        Writes::Samples { period: 1, with_times: true, with_cgroup, with_fields: false },
     );
     let refusal = open_counter(&Linux, &Trigger::Switch.attr(), at, None).err();
     Ok(refusal.map(|errno| match errno {
         rustix::io::Errno::INVAL if with_cgroup => Missing::NoCgroupSamples,
         _ => Diagnosis::new(&Linux, machine).cpu_refusal(errno),
     }))
+}
+
+/// Whether the samples of an inherited group can have its counts, as they can from Linux 6.12 on.
+fn can_sample_inherited() -> bool {
+    let writes =
+        Writes::Samples { period: 1, with_times: true, with_cgroup: false, with_fields: false };
+    let at = Where::alone(Site::task(crate::sys::this::thread_id()), Start::WhenEnabled, writes);
+    open_counter(&Linux, &Attr::USER_DUMMY, Where { inherit: true, ..at }, None).is_ok()
 }
 
 /// A quarter of the time for which the kernel leaves a group on the counters, if the plan has groups
@@ -165,13 +187,34 @@ impl Method {
         Ok(Self::Switches { triggers: triggers.into_iter().flatten().collect(), with_cgroup })
     }
 
+    /// The way to count inside the functions of `setup`, whose probes this makes.
+    pub(crate) fn for_calls(
+        machine: &Machine,
+        plan: &Plan,
+        setup: &Setup,
+        events: &mut DynamicEvents,
+    ) -> Result<Self, Error> {
+        let own = calls::costs::functions()
+            .ok_or(Error::CannotFollowCalls(Missing::ProbeRefused(libc::ENOENT)))?;
+        let probes = calls::probes::make(machine, events, own.iter().chain(&setup.functions));
+        let mut triggers =
+            vec![Trigger::Switch, timer(machine, plan).unwrap_or(Trigger::Timer(CALL_TIMER))];
+        triggers.extend(probes.map_err(Error::CannotFollowCalls)?);
+        triggers.extend(machine.tracefs()?.id("sched:sched_process_exit")?.map(Trigger::ThreadEnd));
+        obstacle(machine, false)?.map_or(Ok(()), |why| Err(Error::CannotFollowCalls(why)))?;
+        // A probe on the CPUs stops every process that has the function, so tasks' own counters are better.
+        let on_cpus = matches!(setup.target, Target::Cpus(_) | Target::AllThreads)
+            || setup.inherit && !can_sample_inherited();
+        Ok(Self::Calls { triggers, on_cpus, first: own.len() })
+    }
+
     pub(crate) fn is_on_cpus(&self) -> bool {
-        matches!(self, Self::Switches { .. })
+        matches!(self, Self::Switches { .. } | Self::Calls { on_cpus: true, .. })
     }
 
     pub(crate) fn triggers(&self) -> &[Trigger] {
         match self {
-            Self::Switches { triggers, .. } => triggers,
+            Self::Switches { triggers, .. } | Self::Calls { triggers, .. } => triggers,
             Self::Exits => &[Trigger::Exit],
             Self::Counters => &[],
         }
@@ -183,7 +226,7 @@ impl Method {
 
     /// Where the counters are opened, and how they are summed before they are split.
     pub(crate) fn setup_to_open(&self, mut setup: Setup) -> Setup {
-        if *self != Self::Counters && setup.aggregation.is_by_task() {
+        if *self != Self::Counters && setup.aggregation.follows_tasks() {
             setup.aggregation = Aggregation::Global;
         }
         if self.is_on_cpus() {
@@ -192,7 +235,7 @@ impl Method {
                 setup.target = Target::Cpus(None);
             }
         }
-        setup.is_on_each_cpu = *self == Self::Exits;
+        setup.is_on_each_cpu = matches!(self, Self::Exits | Self::Calls { on_cpus: false, .. });
         setup
     }
 
@@ -208,6 +251,7 @@ impl Method {
             period,
             with_times: !has_clock,
             with_cgroup: self.with_cgroup(),
+            with_fields: matches!(trigger, Trigger::Probe(_) | Trigger::ReturnProbe(_)),
         };
         let writes = match trigger {
             Trigger::Exit => Writes::CountsAtExit,

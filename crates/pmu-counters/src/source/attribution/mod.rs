@@ -3,9 +3,10 @@
 //! The counters are opened and read as usual, on the CPUs or on a command. Records from the kernel then say
 //! whose each part of their counts is, at a cost that does not depend on how many tasks there are.
 //! `method` chooses between the two ways, `switches` and `exits`. Both keep `accounts` for the `tasks`
-//! that they follow, and `frames` makes a frame of those.
+//! that they follow, and `frames` makes a frame of those. `calls` does the like for functions.
 
 mod accounts;
+mod calls;
 mod cgroups;
 mod exits;
 mod frames;
@@ -25,6 +26,7 @@ use std::os::unix::fs::MetadataExt;
 use pmu_readings::{Frame, Remainder, Site, Topology};
 
 use self::accounts::Accounts;
+use self::calls::Calls;
 use self::cgroups::{Names, Selection};
 use self::ledger::Ledger;
 pub(crate) use self::method::{Method, Trigger};
@@ -39,6 +41,7 @@ use crate::{Aggregation, Caveat, Error, Missing, Readings, Setup, Target};
 enum Follower {
     Switches(Switches),
     Exits(Pump<exits::Reader>),
+    Calls(Calls),
 }
 
 /// The accounts at one moment.
@@ -47,6 +50,7 @@ pub(super) struct Saved(Kept);
 enum Kept {
     Switches(Tasks),
     Exits(exits::Reports),
+    Calls(Box<calls::ledger::Ledger>),
 }
 
 pub(super) struct Attribution {
@@ -65,6 +69,11 @@ impl Attribution {
                 Kept::Switches(switches.pump.lock().ledger.owners.tasks.clone())
             }
             Follower::Exits(pump) => Kept::Exits(pump.lock().reports.clone()),
+            Follower::Calls(calls) => {
+                let mut ledger = calls.pump.lock().ledger.clone();
+                ledger.want(None, calls::now());
+                Kept::Calls(ledger.into())
+            }
         })
     }
 
@@ -78,6 +87,7 @@ impl Attribution {
                 reports.is_closed = true;
                 pump.lock().reports = reports;
             }
+            (Follower::Calls(calls), Kept::Calls(ledger)) => calls.pump.lock().ledger = *ledger,
             _ => {}
         }
     }
@@ -140,10 +150,10 @@ impl Counters<'_> {
             return Ok(());
         }
         self.setup = asked;
-        let follower = if self.method == Method::Exits {
-            self.follow_exits()?
-        } else {
-            self.follow_switches()?
+        let follower = match self.method {
+            Method::Exits => self.follow_exits()?,
+            Method::Calls { on_cpus, first, .. } => self.follow_calls(on_cpus, first)?,
+            _ => self.follow_switches()?,
         };
         let mut cgroups =
             self.method.with_cgroup().then(|| Names::new(self.machine)).transpose()?;
@@ -195,30 +205,69 @@ impl Counters<'_> {
         Ok(Follower::Switches(switches))
     }
 
+    fn follow_calls(&self, on_cpus: bool, first: usize) -> Result<Follower, Error> {
+        let functions = first..first + self.setup.functions.len();
+        let mut ledger = calls::ledger::Ledger::new(functions, self.plan.events().len(), on_cpus);
+        ledger.members = self.members();
+        let cpus = self.machine.online_cpus()?;
+        let mut calls = Calls::new(ledger, cpus.len()).map_err(|error| self.cannot_split(error))?;
+        for cpu in cpus.iter() {
+            let connected = calls.connect(cpu, &self.passes[self.pass].groups, &self.counters);
+            connected.map_err(|errno| self.cannot_split(errno))?;
+        }
+        Ok(Follower::Calls(calls))
+    }
+
+    /// The threads whose calls are counted, if the counters see others too.
+    fn members(&self) -> Option<calls::ledger::Members> {
+        let target = &self.setup.target;
+        (self.method.is_on_cpus() && !matches!(target, Target::Cpus(_) | Target::AllThreads)).then(
+            || {
+                let tids = target.tasks(self.machine).unwrap_or_default().into_iter().collect();
+                calls::ledger::Members { tids, inherit: self.setup.inherit }
+            },
+        )
+    }
+
     /// Follows a CPU whose groups have been opened anew.
     pub(super) fn connect_cpu(&mut self, cpu: u32) -> rustix::io::Result<()> {
-        let Some(Attribution { follower: Follower::Switches(switches), .. }) =
-            &mut self.attribution
-        else {
-            return Ok(());
-        };
-        let connection = switches.open(cpu, &self.passes[self.pass].groups, &self.counters)?;
-        switches.connect(vec![connection])
+        let groups = &self.passes[self.pass].groups;
+        match self.attribution.as_mut().map(|attribution| &mut attribution.follower) {
+            Some(Follower::Switches(switches)) => {
+                let connection = switches.open(cpu, groups, &self.counters)?;
+                switches.connect(vec![connection])
+            }
+            Some(Follower::Calls(calls)) => calls.connect(cpu, groups, &self.counters),
+            _ => Ok(()),
+        }
     }
 
     /// Forgets the counts of the last run.
     pub(super) fn restart_attribution(&self) {
-        if let Some(Attribution { follower: Follower::Switches(switches), .. }) = &self.attribution
-        {
-            let mut reader = switches.pump.lock();
-            reader.drain();
-            reader.ledger.owners.tasks.restart(self.setup.target.command());
-            reader.ledger.owners.held = self.held();
+        match self.attribution.as_ref().map(|attribution| &attribution.follower) {
+            Some(Follower::Switches(switches)) => {
+                let mut reader = switches.pump.lock();
+                reader.drain();
+                reader.ledger.owners.tasks.restart(self.setup.target.command());
+                reader.ledger.owners.held = self.held();
+            }
+            Some(Follower::Calls(calls)) => {
+                let mut reader = calls.pump.lock();
+                reader.drain();
+                reader.ledger.restart();
+                reader.ledger.members = self.members();
+            }
+            _ => {}
         }
     }
 
     /// Follows a command whose counters have been opened anew.
     pub(super) fn connect_command(&mut self) -> Result<(), Error> {
+        if matches!(self.method, Method::Calls { .. }) {
+            let connected =
+                self.machine.online_cpus()?.iter().try_for_each(|cpu| self.connect_cpu(cpu));
+            return connected.map_err(|errno| self.cannot_split(errno));
+        }
         if let Some(Attribution { follower, cgroups, selection, frame, readings }) =
             self.attribution.take()
         {
@@ -240,8 +289,26 @@ impl Counters<'_> {
         match self.attribution.as_ref().map(|attribution| &attribution.follower) {
             Some(Follower::Switches(switches)) => switches.settle(&self.counters),
             Some(Follower::Exits(pump)) => pump.lock().drain(),
+            Some(Follower::Calls(calls)) => calls.pump.lock().drain(),
             None => {}
         }
+    }
+
+    /// Tells the ledger of calls which events will be wanted, once the `chosen` counters are switched.
+    fn want_calls(&self, on: bool, chosen: &dyn Fn(&Counter) -> bool) {
+        let Some(Attribution { follower: Follower::Calls(calls), .. }) = &self.attribution else {
+            return;
+        };
+        let will_be_wanted =
+            |counter: &&Counter| if chosen(counter) { on } else { counter.is_wanted };
+        let mut events = None;
+        for counter in self.counters.iter().filter(will_be_wanted) {
+            let events = events.get_or_insert_with(|| vec![false; self.plan.events().len()]);
+            counter.purpose.event().into_iter().for_each(|event| events[event.0] = true);
+        }
+        let mut reader = calls.pump.lock();
+        reader.drain();
+        reader.ledger.want(events, calls::now());
     }
 
     /// Gets ready for the `chosen` counters to be switched, and says whether that is still to be done.
@@ -253,6 +320,10 @@ impl Counters<'_> {
         let groups: &[OpenGroup] = &self.passes[self.pass].groups;
         match &self.method {
             Method::Counters => return true,
+            Method::Calls { .. } => {
+                self.want_calls(on, chosen);
+                return true;
+            }
             Method::Exits if on => return true,
             // Tasks report all that they have counted, so their counters must really stop.
             Method::Exits => {

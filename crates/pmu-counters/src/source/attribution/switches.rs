@@ -11,7 +11,6 @@ use pmu_plan::Attr;
 use pmu_readings::Remainder;
 use pmu_sysfs::Machine;
 use rustix::io::Result;
-use rustix::process::{Resource, geteuid, getrlimit};
 
 use super::ledger::{Cpu, Ledger, Reading, Track};
 use super::method::CPU_CLOCK;
@@ -23,11 +22,8 @@ use crate::sys::kernel::{Site, Start, Writes};
 use crate::sys::perf::Linux;
 use crate::sys::ring::Ring;
 
-/// One ring holds a tenth of a second of a CPU that does nothing but switch.
-const LARGEST_RING: u64 = 2 << 20;
-/// What the kernel lets any user lock for each CPU.
-const SMALLEST_RING: u64 = 512 << 10;
-const ALL_RINGS: u64 = 64 << 20;
+/// For a CPU that is not counted, whose ring has only the records of tasks.
+const TASK_RING: usize = 512 << 10;
 /// The shortest period that the kernel's timers take, in nanoseconds.
 const AT_ONCE: u64 = 10_000;
 /// For how long a CPU is waited for, as when a hypervisor has given it to another guest.
@@ -100,15 +96,11 @@ pub(super) fn wanted(
 
 impl Switches {
     pub(super) fn new(ledger: Ledger, cpus: usize, with_cgroup: bool) -> std::io::Result<Self> {
-        let cpus = cpus.max(1) as u64;
-        let lockable = getrlimit(Resource::Memlock).current.filter(|_| !geteuid().is_root());
-        let allowed = lockable.map_or(u64::MAX, |bytes| SMALLEST_RING + bytes / 2 / cpus);
-        let share = (ALL_RINGS / cpus).min(allowed).clamp(SMALLEST_RING, LARGEST_RING);
         let reader = Reader { feeds: Feeds::new()?, ledger, has_lost: false, surveyed_at: None };
         Ok(Self {
             pump: Pump::start(reader)?,
             connections: Vec::new(),
-            ring_bytes: 1 << share.ilog2(),
+            ring_bytes: Feeds::share_of(cpus),
             with_cgroup,
         })
     }
@@ -129,7 +121,7 @@ impl Switches {
         let open = |attr, start, writes| {
             open_counter(&Linux, attr, Where::alone(Site::cpu(cpu), start, writes), None)
         };
-        let bytes = if groups.is_empty() { SMALLEST_RING as usize } else { self.ring_bytes };
+        let bytes = if groups.is_empty() { TASK_RING } else { self.ring_bytes };
         let ring = Feeds::ring(bytes, |wake_after| {
             open(
                 &Attr::DUMMY,
@@ -140,7 +132,12 @@ impl Switches {
         let probe = open(
             &CPU_CLOCK,
             Start::WhenEnabled,
-            Writes::Samples { period: AT_ONCE, with_times: true, with_cgroup: self.with_cgroup },
+            Writes::Samples {
+                period: AT_ONCE,
+                with_times: true,
+                with_cgroup: self.with_cgroup,
+                with_fields: false,
+            },
         )?;
         let mut own = Cpu::new(cpu, Linux::redirect(probe.as_fd(), ring.as_fd())?);
         for group in &groups {

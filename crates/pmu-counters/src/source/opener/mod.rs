@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pmu_plan::{Group, Plan, Source, Tool};
+use pmu_plan::{Attr, Group, Plan, Source, Tool};
 use pmu_readings::{Frame, Layout, Topology};
 use pmu_sysfs::{Machine, PmuKind};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,11 +20,12 @@ use rustix::io::Errno;
 use super::attribution::Method;
 use super::dropped::ExecWatches;
 use super::hotplug::Hotplug;
-use super::residency::{Residency, Witness};
+use super::residency::Residency;
 use super::times::Times;
 use super::{Absence, Counter, Counters, OpenGroup, Pass, Purpose};
 use crate::open::affinity::Pin;
 use crate::open::diagnose::Diagnosis;
+use crate::open::dynamic::{DynamicEvents, ProbeIds};
 use crate::open::negotiate::{Negotiator, Opened, Where, complete, open_counter};
 use crate::open::setup::SPARE_DESCRIPTORS;
 use crate::open::sites::Sites;
@@ -42,13 +43,15 @@ pub(super) fn open<'m>(
     plan: Arc<Plan>,
     setup: Setup,
     method: Method,
+    probe_ids: &ProbeIds,
 ) -> Result<Counters<'m>, Error> {
     let absent = setup.target.absent(machine)?;
     let (asked, setup) = (setup.clone(), method.setup_to_open(setup));
     let began = Instant::now();
     loop {
         let mut sites = Sites::new(machine, &setup)?;
-        let mut opener = Opener::new(kernel, machine, &plan, &setup, &method, &mut sites)?;
+        let mut opener =
+            Opener::new(kernel, machine, &plan, &setup, &method, probe_ids, &mut sites)?;
         let cgroups = opener.open_cgroups()?;
         // Last to first, so that the first is the one that stays open.
         let passes =
@@ -112,6 +115,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         plan: &'p Arc<Plan>,
         setup: &'p Setup,
         method: &'p Method,
+        probe_ids: &'p ProbeIds,
         target: &mut Sites<'_>,
     ) -> Result<Self, Error> {
         let mut sites = vec![Vec::new(); plan.events().len()];
@@ -129,7 +133,8 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         let counters: usize = sites.iter().map(Vec::len).sum();
         diagnosis.descriptors_needed =
             (counters + cgroups.len() + cpus) as u64 + 2 * SPARE_DESCRIPTORS;
-        let negotiator = Negotiator::new(kernel, plan, diagnosis, setup.target.is_running_task());
+        let negotiator =
+            Negotiator::new(kernel, plan, diagnosis, setup.target.is_running_task(), probe_ids);
         let refusals = vec![None; layout.cells().len()];
         let counted = plan.events().iter().zip(&sites).filter(|(event, _)| event.attr().is_some());
         let on_cpus = counted.flat_map(|(_, sites)| sites).filter(|site| site.task.is_none());
@@ -385,7 +390,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
         for &task in tasks {
             for &witness in &witnesses {
                 let at = self.at(Site { cpu: Some(witness.cpu), task: Some(task) }, 1, None);
-                match open_counter(self.kernel, &Witness::ATTR, at, None) {
+                match open_counter(self.kernel, &Attr::USER_DUMMY, at, None) {
                     Ok(fd) => {
                         self.groups.push(OpenGroup {
                             planned: None,
@@ -448,6 +453,7 @@ impl<'p, 'm: 'p> Opener<'p, 'm> {
             shortfall: None,
             descriptor_ceiling: self.descriptor_ceiling,
             words: vec![0; 3 + widest],
+            probes: DynamicEvents::default(),
         }
     }
 }

@@ -9,7 +9,7 @@ use pmu_sysfs::PmuKind;
 use super::Opener;
 use crate::Error;
 use crate::open::negotiate::{Where, open_counter};
-use crate::source::attribution::Trigger;
+use crate::source::attribution::{Method, Trigger};
 use crate::source::{Absence, Counter, OpenGroup, Purpose};
 use crate::sys::kernel::{Site, Writes};
 
@@ -54,9 +54,9 @@ impl Opener<'_, '_> {
         let clock = self.counters[first..]
             .iter()
             .position(is_clock)
-            .filter(|_| !is_hardware && self.method.is_on_cpus());
+            .filter(|_| !is_hardware && matches!(self.method, Method::Switches { .. }));
         for &trigger in self.method.triggers() {
-            if is_hardware || !matches!(trigger, Trigger::Timer(_)) {
+            if is_hardware || self.plan.calls().is_some() || !matches!(trigger, Trigger::Timer(_)) {
                 let leader = self.counters.get(first).map(|leader| leader.fd.as_fd());
                 let opened = open_counter(
                     self.kernel,
@@ -79,7 +79,12 @@ impl Opener<'_, '_> {
         let sampled = self.groups.iter().filter(is_sampled);
         let mut lacking: BTreeSet<Site> = sampled.clone().map(|group| group.site).collect();
         let switches = self.sampled_switches();
-        lacking.extend(switches.iter().flat_map(|id| &self.sites[id.0]));
+        lacking.extend(
+            switches
+                .iter()
+                .chain(&self.plan.calls().filter(|_| !self.method.triggers().is_empty()))
+                .flat_map(|id| &self.sites[id.0]),
+        );
         for timeline in sampled.filter(|group| group.is_software) {
             lacking.remove(&timeline.site);
         }
@@ -94,7 +99,7 @@ impl Opener<'_, '_> {
                 members: first..self.counters.len(),
                 site,
                 start: at.start,
-                read_as_group: true,
+                read_as_group: at.read_as_group,
                 absence: Absence::Harmless,
                 is_detached: false,
             });

@@ -120,13 +120,7 @@ impl StatPage {
     pub fn to_html(&self, machine: &Identity) -> String {
         let mut page = Page::new(
             if self.trees.is_some() { "topdown" } else { "stat" },
-            &match &self.subject {
-                Subject::Command(line) => line.clone(),
-                Subject::Processes(ids) => format!("process {ids}"),
-                Subject::Threads(ids) => format!("thread {ids}"),
-                Subject::Cpus(list) => format!("CPU {list}"),
-                Subject::Machine => "the whole machine".to_owned(),
-            },
+            &self.subject.to_string(),
         );
         page.facts(&self.facts(machine));
         let trees = self.trees.clone().or_else(|| self.whole.as_ref().map(Tree::overall));

@@ -1,0 +1,80 @@
+//! From an address in some code to its function, file and line.
+//!
+//! `binary` reads an ELF file, and `table` its symbols. `debug` finds a separate debug file, in which
+//! `dwarf` looks up lines and inlined functions. `listed` reads the lists of the kernel and of JIT compilers.
+
+pub(crate) mod binary;
+pub(crate) mod debug;
+pub(crate) mod demangle;
+pub(crate) mod dwarf;
+pub(crate) mod listed;
+pub(crate) mod root;
+pub(crate) mod table;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use self::binary::Binary;
+use self::demangle::Names;
+use self::dwarf::DebugInfo;
+use self::root::Root;
+use self::table::Table;
+
+/// What is known of one instruction.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Source {
+    pub(crate) function: Option<Arc<str>>,
+    /// The module of the kernel that it is in.
+    pub(crate) module: Option<Arc<str>>,
+    pub(crate) line: Option<(Arc<str>, u32)>,
+}
+
+/// What is wanted beyond the symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Detail {
+    pub(crate) inlines: bool,
+    pub(crate) lines: bool,
+}
+
+/// The source of each of `offsets` in `binary`, which is at `path` below `root`.
+pub(crate) fn locate(
+    binary: &Binary,
+    root: &Root,
+    path: &Path,
+    offsets: &[u64],
+    detail: Detail,
+) -> Vec<Source> {
+    let separate = debug::find(binary, root, path);
+    let table = Table::of(separate.iter().chain([binary]));
+    let addresses: Vec<_> = offsets.iter().map(|&offset| binary.address_of(offset)).collect();
+    let mut names = Names::default();
+    let by_symbol = |address: &Option<u64>| {
+        let symbol = address.and_then(|address| table.at(address));
+        Source { function: symbol.map(|symbol| names.get(table.name(symbol))), ..Source::default() }
+    };
+    let mut sources: Vec<_> = addresses.iter().map(by_symbol).collect();
+    if (detail.inlines || detail.lines)
+        && let Some(info) = DebugInfo::read(separate.as_ref().unwrap_or(binary), root)
+    {
+        info.refine(&addresses, &mut sources, detail);
+    }
+    sources
+}
+
+/// Takes any bytes as a program, and reads all that a profile or a probe would of it.
+#[cfg(fuzzing)]
+pub fn fuzz_binary(bytes: &[u8]) {
+    let Some(binary) = binary::in_memory(bytes).ok().and_then(|file| Binary::read(file).ok())
+    else {
+        return;
+    };
+    let offsets: Vec<_> = (0..bytes.len() as u64).step_by(13).collect();
+    locate(
+        &binary,
+        &Root::default(),
+        Path::new("/none"),
+        &offsets,
+        Detail { inlines: true, lines: true },
+    );
+    crate::probes::fuzz(binary);
+}
