@@ -56,7 +56,7 @@ struct TargetFlags {
     /// Do not sample the threads and processes that the target starts
     #[arg(short = 'i', long)]
     no_inherit: bool,
-    /// Take about this many samples of each event in a second of CPU time [default: 4000]
+    /// Take about this many samples of each event in a second of CPU time [default: 2000 to 4000]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = value_parser!(u32).range(2..=100_000))]
     freq: Option<u32>,
     /// Stop after MS milliseconds, and end the command
@@ -119,7 +119,7 @@ impl Flags {
 
     fn options(&self) -> Options {
         let (output, mut options) = (&self.output, Options::default());
-        options.frequency = self.target.freq.unwrap_or(options.frequency);
+        options.frequency = self.target.freq;
         options.by = match output.by {
             Rows::Function => By::Function,
             Rows::Line => By::Line,

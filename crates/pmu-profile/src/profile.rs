@@ -42,8 +42,9 @@ impl By {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
-    /// About how many samples each event takes in a second of CPU time.
-    pub frequency: u32,
+    /// About how many samples each event takes in a second of CPU time. By default that is 4,000, or
+    /// as few as 2,000 when several hardware events would interrupt the program.
+    pub frequency: Option<u32>,
     /// What has a row.
     pub by: By,
     /// The event or metric to sort by, instead of time.
@@ -61,7 +62,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            frequency: 4000,
+            frequency: None,
             by: By::Function,
             sort: None,
             top: None,

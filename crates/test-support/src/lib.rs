@@ -22,6 +22,8 @@ pub enum Need {
     Cpus,
     /// Counting a system call's tracepoint.
     Tracepoints,
+    /// Making probes in programs, and counting tracepoints.
+    Probes,
     /// Making cgroups, and counting in them.
     Cgroups,
     /// Becoming another user.
@@ -63,6 +65,10 @@ fn has(need: Need) -> bool {
             let id = fs::read_to_string(format!("/sys/kernel/{root}/events/syscalls/sys_enter_write/id"));
             id.ok().and_then(|id| id.trim().parse().ok()).is_some_and(|id| opens(abi::PERF_TYPE_TRACEPOINT, id, false, None))
         }),
+        Need::Probes => {
+            let can_write = |root| File::options().append(true).open(format!("/sys/kernel/{root}/uprobe_events")).is_ok();
+            has(Need::Tracepoints) && has(Need::Cpus) && ["tracing", "debug/tracing"].into_iter().any(can_write)
+        }
         Need::Cgroups => {
             let script = r#"root=$(findmnt -n -o TARGET -t cgroup2 | head -1); test -w "$root" && ! grep -q perf_event /proc/mounts && echo "$root""#;
             let root = output_of(script).and_then(|root| File::open(root).ok());

@@ -7,7 +7,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -16,16 +16,15 @@ use pmu_sysfs::Machine;
 use rustc_hash::FxHashMap;
 use rustix::io::Errno;
 
-use crate::{Error, Missing};
+use super::anchors;
+use super::negotiate::ProbeIds;
+use crate::{Error, Missing, Setup};
 
 const GROUP_PREFIX: &str = "pmu_cli_";
 const UPROBES: &str = "uprobe_events";
 const KPROBES: &str = "kprobe_events";
 /// The kernel may let go of a closed counter a moment after `close` has returned.
 const REMOVAL_TRIES: usize = 100;
-
-/// By event of a plan, the tracepoint that has been made for it, if it needs one.
-pub(crate) type ProbeIds = Vec<Option<Result<u64, Missing>>>;
 
 /// The events of one measurement. They are removed when this is dropped, so their counters must go first.
 #[derive(Default)]
@@ -36,6 +35,9 @@ pub(crate) struct DynamicEvents {
     files: FxHashMap<PathBuf, SystemTime>,
     /// A shared lock, which keeps others from taking events without a counter yet for leftovers.
     lock: Option<File>,
+    /// By event of the plan.
+    pub(crate) ids: ProbeIds,
+    anchors: Vec<OwnedFd>,
 }
 
 fn command(list: &Path, line: &str) -> io::Result<()> {
@@ -66,15 +68,18 @@ fn cause(error: &io::Error, list: &Path) -> Missing {
 
 impl DynamicEvents {
     /// Makes the probes of every event of `plan` that has any.
-    pub(crate) fn add_plan(&mut self, machine: &Machine, plan: &Plan) -> ProbeIds {
+    pub(crate) fn of_plan(machine: &Machine, plan: &Plan) -> Self {
+        let mut events = Self::default();
         let mut known = FxHashMap::<&ProbeSet, _>::default();
         let mut id_of = |probes| {
             *known.entry(probes).or_insert_with(|| {
                 let sites = probes.sites.iter().map(|site| (site, String::new()));
-                self.add(machine, probes.on_return, sites)
+                events.add(machine, probes.on_return, sites)
             })
         };
-        plan.events().iter().map(|event| event.probes.as_deref().map(&mut id_of)).collect()
+        events.ids =
+            plan.events().iter().map(|event| event.probes.as_deref().map(&mut id_of)).collect();
+        events
     }
 
     /// Makes one event with a probe at each site, which records what the text beside it says. Returns
@@ -147,18 +152,28 @@ impl DynamicEvents {
         self.lock.take().as_ref().map(File::unlock);
     }
 
-    /// Fails if a probed file is no longer the one whose symbols were read.
-    pub(crate) fn check_files(&self) -> Result<(), Error> {
+    /// Gets ready for a run on the target of `setup`. It fails if a probed file is no longer the one whose
+    /// symbols were read.
+    pub(crate) fn prepare(
+        &mut self,
+        machine: &Machine,
+        plan: &Plan,
+        setup: &Setup,
+    ) -> Result<(), Error> {
         let has_changed = |(path, then): &(&PathBuf, &SystemTime)| {
             fs::metadata(path).and_then(|file| file.modified()).is_ok_and(|now| now != **then)
         };
-        let changed = self.files.iter().find(has_changed);
-        changed.map_or(Ok(()), |(path, _)| Err(Error::ProbedFileChanged(path.clone())))
+        if let Some((path, _)) = self.files.iter().find(has_changed) {
+            return Err(Error::ProbedFileChanged(path.clone()));
+        }
+        self.anchors = anchors::open(machine, plan, setup, &self.ids);
+        Ok(())
     }
 }
 
 impl Drop for DynamicEvents {
     fn drop(&mut self) {
+        self.anchors.clear();
         let mut tries = REMOVAL_TRIES;
         for (list, name) in &self.made {
             let is_busy = |error: io::Error| error.kind() == io::ErrorKind::ResourceBusy;

@@ -2,6 +2,7 @@
 //! and how to explain a refusal that stands.
 
 pub(crate) mod affinity;
+pub(crate) mod anchors;
 pub(crate) mod diagnose;
 pub(crate) mod dynamic;
 pub(crate) mod function;

@@ -10,7 +10,6 @@ use pmu_plan::{Attr, Cohesion, Event, EventId, Group, Plan};
 use rustix::io::Errno;
 
 use crate::open::diagnose::Diagnosis;
-use crate::open::dynamic::ProbeIds;
 use crate::sys::kernel::{Kernel, Open, Site, Start, Writes};
 use crate::{Error, Missing};
 
@@ -52,25 +51,25 @@ impl Fallback {
     }
 }
 
+/// By event of a plan, the tracepoint that has been made for its probes, if it has any.
+pub(crate) type ProbeIds = Vec<Option<Result<u64, Missing>>>;
+
+/// Whether an event is a probe in a program, going by its name: ours, the kernel's default, or perf's.
+pub(crate) fn is_in_program(event: &Event) -> bool {
+    let starts = ["uprobe:", "uretprobe:", "usdt:", "uprobes:", "probe_", "sdt_"];
+    event.tracepoint.as_ref().is_some_and(|name| starts.iter().any(|start| name.starts_with(start)))
+}
+
 /// Whether an event that leaves out kernel mode would read 0 whatever happened.
 pub(crate) fn happens_only_in_kernel(event: &Event, attr: &Attr) -> bool {
-    // These tracepoints fire with the registers of user mode.
-    let in_user_mode = [
-        "syscalls:",
-        "uprobes:",
-        "probe_",
-        "sdt_",
-        "user_events:",
-        "uprobe:",
-        "uretprobe:",
-        "usdt:",
-    ];
     match attr.kind {
         Attr::SOFTWARE => matches!(attr.code(), CONTEXT_SWITCHES | MIGRATIONS | CGROUP_SWITCHES),
-        Attr::TRACEPOINT => !event
-            .tracepoint
-            .as_ref()
-            .is_some_and(|name| in_user_mode.iter().any(|start| name.starts_with(start))),
+        Attr::TRACEPOINT => {
+            // These fire with the registers of user mode, as probes in programs do.
+            let is_in_user_mode =
+                |name: &String| name.starts_with("syscalls:") || name.starts_with("user_events:");
+            !event.tracepoint.as_ref().is_some_and(is_in_user_mode) && !is_in_program(event)
+        }
         Attr::BREAKPOINT => false,
         _ => event.pmu.name == "kprobe",
     }

@@ -8,8 +8,9 @@ use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
-use rustix::event::{EventfdFlags, epoll, eventfd};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, epoll, eventfd, poll};
 use rustix::io::retry_on_intr;
 
 use super::feeds::Feeds;
@@ -21,11 +22,16 @@ const STOP: u64 = 1;
 pub(crate) trait Consumer: Send + 'static {
     fn feeds(&self) -> &Feeds;
     fn drain(&mut self);
+
+    /// For how long to leave the rings alone after a drain, so that frequent records wake nobody.
+    fn rest(&self) -> Option<Duration> {
+        None
+    }
 }
 
 pub(crate) struct Pump<C> {
     consumer: Arc<Mutex<C>>,
-    stop: OwnedFd,
+    stop: Arc<OwnedFd>,
     thread: Option<JoinHandle<()>>,
 }
 
@@ -36,10 +42,10 @@ fn lock<C>(consumer: &Mutex<C>) -> MutexGuard<'_, C> {
 impl<C: Consumer> Pump<C> {
     pub(crate) fn start(consumer: C) -> io::Result<Self> {
         let waiter = consumer.feeds().epoll.clone();
-        let stop = eventfd(0, EventfdFlags::CLOEXEC)?;
+        let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         epoll::add(&waiter, &stop, epoll::EventData::new_u64(STOP), epoll::EventFlags::IN)?;
         let consumer = Arc::new(Mutex::new(consumer));
-        let shared = consumer.clone();
+        let (shared, stopped) = (consumer.clone(), stop.clone());
         let work = move || {
             let mut events = [MaybeUninit::uninit(); 64];
             let mut must_stop = || {
@@ -47,7 +53,12 @@ impl<C: Consumer> Pump<C> {
                 Ok(ready.iter().any(|event| event.data.u64() == STOP))
             };
             while retry_on_intr(&mut must_stop) == Ok(false) {
-                lock(&shared).drain();
+                let mut consumer = lock(&shared);
+                consumer.drain();
+                if let Some(rest) = consumer.rest().and_then(|rest| Timespec::try_from(rest).ok()) {
+                    drop(consumer);
+                    let _ = poll(&mut [PollFd::new(&stopped, PollFlags::IN)], Some(&rest));
+                }
             }
         };
         let thread = with_all_blocked(|_| std::thread::Builder::new().spawn(work))?;

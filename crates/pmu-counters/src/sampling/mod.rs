@@ -11,6 +11,7 @@ mod activity;
 mod open;
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use pmu_plan::{EventId, Plan};
 use pmu_readings::{Sample, Site};
@@ -26,6 +27,11 @@ use crate::ring::pump::{Consumer, Pump};
 use crate::sys::kernel::Kernel;
 use crate::sys::perf::Linux;
 use crate::{Error, Missing, Setup};
+
+/// No ring fills up in this time, and no program is rebuilt in it.
+const REST: Duration = Duration::from_millis(4);
+/// A ring that wakes its reader has more samples than this.
+const FEW_SAMPLES: usize = 1000;
 
 /// How one event was sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +67,8 @@ struct Reader<S> {
     feeds: Feeds,
     decoder: Decoder,
     sink: Option<S>,
+    /// The last drain had only records of tasks, which a program can make at any rate.
+    was_needless: bool,
 }
 
 impl<S: Sink> Consumer for Reader<S> {
@@ -70,11 +78,20 @@ impl<S: Sink> Consumer for Reader<S> {
 
     fn drain(&mut self) {
         let Some(sink) = &mut self.sink else { return };
+        let (mut samples, mut has_file) = (0, false);
         self.feeds.drain(|ring, record| {
             if let Some(activity) = self.decoder.decode(record, open::has_samples(ring)) {
+                samples += usize::from(matches!(activity, Activity::Sample { .. }));
+                has_file |=
+                    matches!(&activity, Activity::Map { mapping, .. } if mapping.inode != 0);
                 sink.take(activity);
             }
         });
+        self.was_needless = !has_file && samples < FEW_SAMPLES;
+    }
+
+    fn rest(&self) -> Option<Duration> {
+        self.was_needless.then_some(REST)
     }
 }
 
@@ -121,13 +138,12 @@ impl<S: Sink> Sampler<S> {
         frequency: u32,
         sink: impl FnOnce() -> S,
     ) -> Result<Self, Error> {
-        let mut probes = DynamicEvents::default();
-        let probe_ids = probes.add_plan(machine, plan);
-        probes.check_files()?;
+        let mut probes = DynamicEvents::of_plan(machine, plan);
+        probes.prepare(machine, plan, setup)?;
         let Opened { feeds, decoder, events, counters, followers } =
-            open::open(machine, plan, setup, frequency, &probe_ids)?;
+            open::open(machine, plan, setup, frequency, &probes.ids)?;
         probes.unlock();
-        let reader = Reader { feeds, decoder, sink: Some(sink()) };
+        let reader = Reader { feeds, decoder, sink: Some(sink()), was_needless: false };
         let pump = Pump::start(reader).map_err(Error::during("start a thread"))?;
         let head_start = |(&site, follower)| Some((site, read(follower).ok()?.running));
         let head_starts = followers.iter().filter_map(head_start).collect();

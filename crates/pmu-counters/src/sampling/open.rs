@@ -11,8 +11,7 @@ use rustix::io::Errno;
 use super::SampledEvent;
 use super::activity::Decoder;
 use crate::open::diagnose::Diagnosis;
-use crate::open::dynamic::ProbeIds;
-use crate::open::negotiate::{Negotiator, Where, open_counter};
+use crate::open::negotiate::{Negotiator, ProbeIds, Where, open_counter};
 use crate::open::setup::SPARE_DESCRIPTORS;
 use crate::open::sites::Sites;
 use crate::ring::feeds::Feeds;
@@ -56,7 +55,8 @@ fn rings(cpu: u32, sample_bytes: usize) -> Result<[Ring; 2], Errno> {
 }
 
 /// How many samples a second the kernel is to aim for, or `None` for one at each occurrence.
-fn rate(machine: &Machine, attr: &Attr, frequency: u32) -> Option<u32> {
+/// `earlier` events have been given their rates.
+fn rate(machine: &Machine, attr: &Attr, frequency: u32, earlier: usize) -> Option<u32> {
     let is_in_software = matches!(attr.kind, Attr::SOFTWARE | Attr::TRACEPOINT | Attr::BREAKPOINT);
     if is_in_software && !attr.is_clock() {
         // Such an event costs far more than its sample, and comes in bursts that no period could follow.
@@ -64,9 +64,13 @@ fn rate(machine: &Machine, attr: &Attr, frequency: u32) -> Option<u32> {
     }
     let most =
         machine.kernel_setting("perf_event_max_sample_rate").and_then(|most| most.try_into().ok());
-    // A clock's period is fixed. With a prime rate, it does not keep step with a program's timers.
+    // With a prime rate of its own, no event keeps step with a program's
+    // timers, or with another event's interrupts.
     let is_prime = |&number: &u32| (2..=number.isqrt()).all(|divisor| number % divisor != 0);
-    (1..=frequency.min(most.unwrap_or(u32::MAX))).rev().find(is_prime).or(Some(1))
+    let highest = frequency.min(most.unwrap_or(u32::MAX)).max(1);
+    let near: Vec<_> =
+        (highest - highest / 10..=highest).rev().filter(is_prime).take(earlier + 1).collect();
+    Some(near.get(earlier % near.len().max(1)).copied().unwrap_or(highest))
 }
 
 fn is_same(a: &Event, b: &Event) -> bool {
@@ -129,7 +133,7 @@ impl Opener<'_> {
             self.machine.cgroups()?.open(name)?.ok_or_else(|| Error::NoSuchCgroup(name.to_owned()))
         };
         let cgroup = event.cgroup.as_deref().map(open_cgroup).transpose()?;
-        let writes = Writes::Addresses { frequency: rate(self.machine, &attr, frequency) };
+        let writes = Writes::Addresses { frequency: rate(self.machine, &attr, frequency, id.0) };
         let (mut is_open, mut refusal) = (false, None);
         for site in sites {
             let at = Where {

@@ -175,15 +175,15 @@ impl<'m> Counters<'m> {
     /// are to be split among tasks or cgroups and cannot be.
     pub fn open(machine: &'m Machine, plan: Arc<Plan>, setup: Setup) -> Result<Self, Error> {
         setup.check(&plan)?;
-        let mut probes = DynamicEvents::default();
-        let probe_ids = probes.add_plan(machine, &plan);
+        let mut probes = DynamicEvents::of_plan(machine, &plan);
         let method = match setup.aggregation {
             Aggregation::Function => Method::for_calls(machine, &plan, &setup, &mut probes)?,
             _ => Method::choose(machine, &plan, &setup)?,
         };
-        probes.check_files()?;
-        let open =
-            |method| opener::open(&Linux, machine, plan.clone(), setup.clone(), method, &probe_ids);
+        probes.prepare(machine, &plan, &setup)?;
+        let open = |method| {
+            opener::open(&Linux, machine, plan.clone(), setup.clone(), method, &probes.ids)
+        };
         let mut counters = match open(method) {
             Err(Error::CannotSplit(why)) if setup.aggregation == Aggregation::Function => {
                 Err(Error::CannotFollowCalls(why))
@@ -192,7 +192,7 @@ impl<'m> Counters<'m> {
             opened => opened,
         }?;
         if setup.aggregation == Aggregation::Function {
-            counters.calibrate(&probe_ids)?;
+            counters.calibrate(&probes.ids)?;
         }
         if setup.functions.iter().any(|function| function.is_partly_inlined) {
             counters.add_caveat(Caveat::InlinedCalls, None);

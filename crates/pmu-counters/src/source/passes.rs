@@ -39,7 +39,6 @@ impl Counters<'_> {
     /// # Errors
     /// If the kernel refuses a counter that it took before.
     pub fn restart(&mut self, command: Option<u32>) -> Result<(), Error> {
-        self.probes.check_files()?;
         if self.passes.len() > 1 {
             self.by_pass[self.pass] = Some(self.readings_of(Window::Run).clone());
             self.pass = (self.pass + 1) % self.passes.len();
@@ -50,6 +49,7 @@ impl Counters<'_> {
         if let (Some(companion), Some(new)) = (&mut self.setup.companion, command) {
             companion.id = new;
         }
+        self.probes.prepare(self.machine, &self.plan, &self.setup)?;
         self.times.restart(&self.setup);
         if self.setup.target.command().is_some() {
             self.exec_watches = ExecWatches::new(&self.setup.target, &self.plan);

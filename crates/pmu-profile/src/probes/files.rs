@@ -1,6 +1,7 @@
 //! Finding the program or library that a probe names.
 
 use std::collections::BTreeSet;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -86,9 +87,7 @@ impl Files {
         }
         // The kernel takes a probe on one file only once.
         let mut seen = BTreeSet::new();
-        let identity = |file: fs::Metadata| {
-            (std::os::unix::fs::MetadataExt::dev(&file), std::os::unix::fs::MetadataExt::ino(&file))
-        };
+        let identity = |file: fs::Metadata| (file.dev(), file.ino());
         programs.retain(|path| fs::metadata(path).map_or(true, |file| seen.insert(identity(file))));
         Some(programs)
             .filter(|all| !all.is_empty())

@@ -13,7 +13,8 @@ use crate::rows::{self, Sums};
 use crate::sampling::Tally;
 use crate::{Column, Location, Options, Profile, Row, UnknownColumn};
 
-/// What is sampled if nothing is named: of each list, the first metric that this CPU has.
+/// What is sampled if nothing is named: of each list, the first metric that this CPU has as a ratio of
+/// two events. Then they all fit the counters at once.
 const USUAL: [&[&str]; 3] =
     [&["insn_per_cycle"], &["branch_mpki"], &["llc_mpki", "l2_mpki", "l1d_mpki"]];
 /// The row of the clock, which comes before what was asked for.
@@ -56,7 +57,9 @@ fn add_usual(planner: &Planner<'_>, request: &mut Request) {
         let mut alone = request.clone();
         alone.metrics = vec![(**name).to_owned()];
         planner.plan(&alone).is_ok_and(|plan| {
-            plan.events().iter().all(|event| event.attr().is_some() && !event.is_doubtful)
+            let is_ratio = plan.metrics().iter().all(|metric| metric.formula.inputs.len() <= 2);
+            is_ratio
+                && plan.events().iter().all(|event| event.attr().is_some() && !event.is_doubtful)
         })
     };
     let has_pmu = planner.machine().core_pmus().is_ok_and(|cores| cores.len() > 0);
@@ -64,6 +67,13 @@ fn add_usual(planner: &Planner<'_>, request: &mut Request) {
         USUAL.iter().filter(|_| has_pmu).filter_map(|names| names.iter().find(is_possible));
     request.metrics = possible.map(|&name| name.to_owned()).collect();
     request.events.extend(request.metrics.is_empty().then(|| "page-faults".into()));
+}
+
+/// Shares 8,000 interrupts a second among the events that are on one core's counters at a time.
+fn usual_frequency(plan: &Plan) -> u32 {
+    let in_hardware =
+        plan.events().iter().filter(|event| event.attr().is_some() && !event.pmu.is_software());
+    8000 / (in_hardware.count() / plan.core_types().len().max(1)).clamp(2, 4) as u32
 }
 
 /// Starts the sampler at the moment when a session's command exists, and has not been executed.
@@ -80,7 +90,13 @@ impl Observer for Starter<'_, '_> {
             setup.target = Target::Command(pid);
         }
         let tally = || Tally::new(plan, plan[CLOCK].events[0], &setup.target, options.by);
-        self.sampler = Some(Sampler::start(machine, plan, &setup, options.frequency, tally)?);
+        self.sampler = Some(Sampler::start(
+            machine,
+            plan,
+            &setup,
+            options.frequency.unwrap_or_else(|| usual_frequency(plan)),
+            tally,
+        )?);
         Ok(())
     }
 }

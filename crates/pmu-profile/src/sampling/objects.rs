@@ -3,8 +3,10 @@
 //! A file is opened as soon as it is mapped, since its path may later lead to another build or nowhere.
 //! Its symbols are read only at the end, and only if it was sampled.
 
+use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -20,6 +22,8 @@ use crate::symbols::{self, Detail, Source, listed};
 
 /// `cp` overwrites a file in place, so a sampled one up to this size is copied.
 const LARGEST_COPY: u64 = 32 << 20;
+/// What the kernel adds to the path of a file that has been removed.
+const DELETED: &str = " (deleted)";
 /// Files below these are replaced by renaming, which leaves an open one as it is.
 const PACKAGED: [&str; 5] = ["/usr/bin", "/usr/lib", "/usr/sbin", "/usr/lib64", "/nix"];
 
@@ -215,10 +219,8 @@ impl Objects {
         ) {
             return id;
         }
-        let bytes = std::os::unix::ffi::OsStrExt::as_bytes(mapping.path.as_os_str());
-        let path: &std::ffi::OsStr = std::os::unix::ffi::OsStrExt::from_bytes(
-            bytes.strip_suffix(b" (deleted)").unwrap_or(bytes),
-        );
+        let bytes = mapping.path.as_os_str().as_bytes();
+        let path = OsStr::from_bytes(bytes.strip_suffix(DELETED.as_bytes()).unwrap_or(bytes));
         let (path, root) = (Path::new(path), self.root_of(pid));
         let opened = self.open(pid, mapping, (&root, path), mapped);
         if let Some(id) =
@@ -240,24 +242,30 @@ impl Objects {
         let (start, end) = (mapping.addresses.start, mapping.addresses.end);
         let links =
             [format!("/proc/{pid}/map_files/{start:x}-{end:x}"), format!("/proc/{pid}/exe")];
-        let fitting = |file: io::Result<File>| {
+        let is_in_place = !mapping.path.to_string_lossy().ends_with(DELETED)
+            && Root::identity(&pid.to_string()).is_some();
+        let fitting = |file: io::Result<File>, is_own_path: bool| {
             let (file, found) = file
                 .and_then(|file| file.metadata().map(|found| (file, found)))
                 .map_err(|error| match error.kind() {
                     io::ErrorKind::NotFound => Problem::Replaced,
                     _ => Problem::Unreadable(error.to_string()),
                 })?;
-            // An overlay changes the device, and the upper bits of the inode.
-            let is_it = found.ino() as u32 == mapping.inode as u32 && !is_newer(&found, mapped);
+            // An overlay changes the device and the upper bits of the inode, and before Linux 6.8 at times all of it.
+            let changed = SystemTime::UNIX_EPOCH
+                + Duration::new(found.ctime().max(0) as u64, found.ctime_nsec() as u32);
+            let is_untouched = is_own_path && mapped.is_none_or(|mapped| changed <= mapped);
+            let is_it = (found.ino() as u32 == mapping.inode as u32 || is_untouched)
+                && !is_newer(&found, mapped);
             is_it
                 .then(|| Opened { file, modified: found.modified().ok(), copy: None })
                 .ok_or(Problem::Replaced)
         };
-        fitting(root.open(path)).or_else(|problem| {
+        fitting(root.open(path), is_in_place).or_else(|problem| {
             // The process may be gone by now, but not the others of its container.
             let elsewhere = self.roots.values().map(|root| root.open(path));
             let linked = links.iter().map(|link| open_regular(link.as_ref()));
-            linked.chain(elsewhere).find_map(|file| fitting(file).ok()).ok_or(problem)
+            linked.chain(elsewhere).find_map(|file| fitting(file, false).ok()).ok_or(problem)
         })
     }
 

@@ -15,11 +15,12 @@ fn number(value: f64) -> Value {
 }
 
 impl Profile {
-    fn object(&self, row: &Row) -> Value {
+    /// With what the row is first, for whoever reads it without a tool.
+    fn object(&self, row: &Row) -> String {
         let location = &row.location;
-        let mut object = Map::new();
+        let mut members = Vec::new();
         let mut put = |key: &str, value: Option<Value>| {
-            object.extend(value.map(|value| (key.to_owned(), value)))
+            members.extend(value.map(|value| format!(r#""{key}":{value}"#)))
         };
         let text = |text: Option<&str>| text.map(Value::from);
         put(self.by.name(), Some(location.label(self.by).into()));
@@ -54,12 +55,12 @@ impl Profile {
         put("errors", Some(errors.into()));
         put("rough", Some(json!(rough)));
         put("missing", Some(missing.into()));
-        object.into()
+        format!("{{{}}}", members.join(","))
     }
 
     /// One JSON object for each row, each on a line.
     pub fn to_json(&self) -> String {
-        self.rows.iter().map(|row| printable_json(self.object(row).to_string()) + "\n").collect()
+        self.rows.iter().map(|row| printable_json(self.object(row)) + "\n").collect()
     }
 
     /// A line of headings, and one for each row. Each value is followed by its standard error.

@@ -4,6 +4,7 @@ use pmu_plan::{Attr, Plan};
 use pmu_sysfs::{Machine, PmuKind};
 
 use super::{calls, exits};
+use crate::open::anchors::can_sample_inherited;
 use crate::open::diagnose::Diagnosis;
 use crate::open::dynamic::DynamicEvents;
 use crate::open::negotiate::{CONTEXT_SWITCHES, Where, open_counter};
@@ -81,14 +82,6 @@ fn obstacle(machine: &Machine, with_cgroup: bool) -> Result<Option<Missing>, Err
         rustix::io::Errno::INVAL if with_cgroup => Missing::NoCgroupSamples,
         _ => Diagnosis::new(&Linux, machine).cpu_refusal(errno),
     }))
-}
-
-/// Whether the samples of an inherited group can have its counts, as they can from Linux 6.12 on.
-fn can_sample_inherited() -> bool {
-    let writes =
-        Writes::Samples { period: 1, with_times: true, with_cgroup: false, with_fields: false };
-    let at = Where::alone(Site::task(crate::sys::this::thread_id()), Start::WhenEnabled, writes);
-    open_counter(&Linux, &Attr::USER_DUMMY, Where { inherit: true, ..at }, None).is_ok()
 }
 
 /// A quarter of the time for which the kernel leaves a group on the counters, if the plan has groups

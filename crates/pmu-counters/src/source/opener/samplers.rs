@@ -8,7 +8,7 @@ use pmu_sysfs::PmuKind;
 
 use super::Opener;
 use crate::Error;
-use crate::open::negotiate::{Where, open_counter};
+use crate::open::negotiate::{Where, complete, open_counter};
 use crate::source::attribution::{Method, Trigger};
 use crate::source::{Absence, Counter, OpenGroup, Purpose};
 use crate::sys::kernel::{Site, Writes};
@@ -92,6 +92,8 @@ impl Opener<'_, '_> {
             let at = Where { writes: Writes::NothingButIsSampled, ..self.at(site, 2, None) };
             let first = self.counters.len();
             self.add_samplers(first, at, false)?;
+            complete(self.kernel, &self.counters[first].fd, at)
+                .map_err(Error::during("enable a counter"))?;
             self.groups.push(OpenGroup {
                 planned: None,
                 clock: None,

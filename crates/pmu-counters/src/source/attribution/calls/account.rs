@@ -72,11 +72,15 @@ impl Account {
         self.abandoned += other.abandoned;
         self.nanoseconds = self.nanoseconds.saturating_add(other.nanoseconds);
         self.counts.iter_mut().zip(&other.counts).for_each(|(own, more)| own.add(*more));
-        self.costs.iter_mut().zip(&other.costs).for_each(|(own, more)| *own += more);
+        self.charge_all(&other.costs);
         for (&middle, count) in &other.durations.counts {
             *self.durations.counts.entry(middle).or_default() += count;
         }
         other.durations.extremes.into_iter().for_each(|extremes| self.durations.widen(extremes));
+    }
+
+    pub(super) fn charge_all(&mut self, costs: &[i64]) {
+        self.costs.iter_mut().zip(costs).for_each(|(own, cost)| *own += cost);
     }
 
     /// Adds `costs` for the events that were on a counter.

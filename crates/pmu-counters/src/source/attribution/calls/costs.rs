@@ -14,7 +14,7 @@ use pmu_sysfs::{Machine, PmuKind};
 use super::super::{Follower, Method};
 use super::ledger::Costs;
 use crate::open::affinity::Pin;
-use crate::open::dynamic::ProbeIds;
+use crate::open::negotiate::ProbeIds;
 use crate::source::{Counters, opener};
 use crate::sys::empty::{EMPTY_INSTRUCTIONS, RETURNS, caller, empty};
 use crate::sys::perf::Linux;

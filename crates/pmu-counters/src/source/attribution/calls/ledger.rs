@@ -20,6 +20,8 @@ use crate::source::Window;
 
 /// At its return, a function may have taken its return address off the stack, but no more.
 const RETURN_ADDRESS_BYTES: u64 = 8;
+/// All groups have sampled a hit within this many nanoseconds.
+const LONGEST_HIT: u64 = 200_000;
 
 /// The groups at one site. The first is never multiplexed.
 #[derive(Clone, Debug, Default)]
@@ -75,6 +77,7 @@ struct Last {
 struct Track {
     hits: u64,
     latest: Option<(u32, Hit)>,
+    latest_time: u64,
     /// By group.
     last: Vec<Last>,
 }
@@ -119,7 +122,7 @@ pub(crate) struct Ledger {
     /// By thread, or under 0 if counters are the CPUs', and then by ring.
     tracks: FxHashMap<u32, FxHashMap<usize, Track>>,
     threads: FxHashMap<u32, Thread>,
-    /// Processes that have not hit a probe since they were forked or executed.
+    /// Processes that have not used the kernel's page for probes since they were forked or executed.
     fresh: FxHashSet<u32>,
     /// By function: the interval that is open, and the run before it.
     open: Vec<Account>,
@@ -218,11 +221,18 @@ impl Ledger {
         let owner = if self.is_on_cpus { 0 } else { task.tid };
         let track = self.tracks.entry(owner).or_default().entry(ring).or_default();
         track.last.resize_with(self.rings[ring].sets[set].events.len(), Last::default);
+        let is_sampling_hit = time.saturating_sub(track.latest_time) < LONGEST_HIT
+            && track.last.iter().any(|last| last.hits < track.hits);
+        if hit.is_none() && is_sampling_hit {
+            // The timer has interrupted the groups' samples of one hit. The group's next sample makes up for this.
+            return None;
+        }
         let is_new = hit.is_some_and(|hit| {
             track.latest != Some((task.tid, hit)) || track.last[group].hits == track.hits
         });
         if is_new {
             track.hits += 1;
+            track.latest_time = time;
             track.latest = hit.map(|hit| (task.tid, hit));
         }
         let now = Last {
@@ -296,9 +306,19 @@ impl Ledger {
             Some((Hit::Probe(hit), pid, time)) if self.functions.contains(&hit.function) => {
                 let hit = ProbeHit { function: hit.function - self.functions.start, ..hit };
                 let mut calls = std::mem::take(&mut self.threads.entry(tid).or_default().calls);
-                match hit.is_exit {
-                    true => self.leave(&mut calls, hit, time),
-                    false => self.enter(&mut calls, hit, pid, time),
+                match (hit.is_exit, hit.has_return_probe) {
+                    (false, _) => self.enter(&mut calls, hit, pid, time),
+                    (true, true) => {
+                        self.use_page(&mut calls, pid);
+                        self.leave(&mut calls, hit, time);
+                    }
+                    (true, false) => {
+                        self.leave(&mut calls, hit, time);
+                        // On arm64, the kernel emulates the return instruction.
+                        if cfg!(target_arch = "x86_64") {
+                            self.use_page(&mut calls, pid);
+                        }
+                    }
                 }
                 self.threads.entry(tid).or_default().calls = calls;
             }
@@ -324,13 +344,19 @@ impl Ledger {
                 calls.push(Call { function, stack, began: time, settled: time, account });
             }
         }
-        // That page holds the copy of the probed instruction, and the code that a return probe returns to.
-        let uses_page = self.fresh.remove(&pid) && (!hit.is_emulated || hit.has_return_probe);
-        let costs = [(hit.is_emulated, &self.costs.emulation), (uses_page, &self.costs.first_hit)];
-        for (_, costs) in costs.iter().filter(|(applies, _)| *applies) {
-            for call in calls.iter_mut() {
-                call.account.costs.iter_mut().zip(*costs).for_each(|(own, cost)| *own += cost);
+        match hit.is_emulated {
+            true => {
+                calls.iter_mut().for_each(|call| call.account.charge_all(&self.costs.emulation))
             }
+            false => self.use_page(calls, pid),
+        }
+    }
+
+    /// Takes note that a process runs code in the page that the kernel has mapped into it for probes: the
+    /// copy of a probed instruction, or what a return probe returns to.
+    fn use_page(&mut self, calls: &mut [Call], pid: u32) {
+        if self.fresh.remove(&pid) {
+            calls.iter_mut().for_each(|call| call.account.charge_all(&self.costs.first_hit));
         }
     }
 
