@@ -12,12 +12,11 @@ use pmu_sysfs::Machine;
 
 use super::negotiate::{ProbeIds, Where, is_in_program, open_counter};
 use crate::Setup;
-use crate::sys::kernel::{Site, Start, Writes};
+use crate::sys::kernel::{Sampling, Site, Start, Writes};
 use crate::sys::perf::Linux;
 
 fn on_task(task: u32) -> Option<OwnedFd> {
-    let writes =
-        Writes::Samples { period: 1, with_times: true, with_cgroup: false, with_fields: false };
+    let writes = Writes::Samples(Sampling::EACH);
     let at = Where::alone(Site::task(task), Start::WhenEnabled, writes);
     open_counter(&Linux, &Attr::USER_DUMMY, Where { inherit: true, ..at }, None).ok()
 }

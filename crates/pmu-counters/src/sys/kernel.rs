@@ -18,6 +18,29 @@ pub(crate) enum Start {
     WhenEnabled,
 }
 
+/// When a group is sampled, and what its samples have besides its counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Sampling {
+    pub(crate) period: u64,
+    pub(crate) with_times: bool,
+    /// The id of each member, after its count.
+    pub(crate) with_ids: bool,
+    pub(crate) with_cgroup: bool,
+    /// The fields of a tracepoint.
+    pub(crate) with_fields: bool,
+}
+
+impl Sampling {
+    /// At each event, with the times alone.
+    pub(crate) const EACH: Self = Self {
+        period: 1,
+        with_times: true,
+        with_ids: false,
+        with_cgroup: false,
+        with_fields: false,
+    };
+}
+
 /// What an event writes to a ring buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Writes {
@@ -25,9 +48,8 @@ pub(crate) enum Writes {
     Nothing,
     /// Nothing, but it is in a group that is sampled, which must all use one clock.
     NothingButIsSampled,
-    /// After so many events: the task, the counts of its group and, if asked, their times, the
-    /// cgroup, and the fields of a tracepoint.
-    Samples { period: u64, with_times: bool, with_cgroup: bool, with_fields: bool },
+    /// The task and the counts of its group.
+    Samples(Sampling),
     /// The instruction and the task, about so many times a second or else at each event.
     Addresses { frequency: Option<u32> },
     /// The code that tasks map, and tasks that fork, are renamed or exit.

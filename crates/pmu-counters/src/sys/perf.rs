@@ -11,7 +11,7 @@ use perf_event_open_sys::ioctls;
 use rustix::io::{Errno, Result};
 use zerocopy::IntoBytes;
 
-use crate::sys::kernel::{Kernel, Open, Start, Writes};
+use crate::sys::kernel::{Kernel, Open, Sampling, Start, Writes};
 
 /// The running kernel.
 pub(crate) struct Linux;
@@ -65,10 +65,11 @@ fn set_records(raw: &mut perf_event_attr, writes: Writes) {
     match writes {
         Writes::Nothing => return,
         Writes::NothingButIsSampled => {}
-        Writes::Samples { period, with_times, with_cgroup, with_fields } => {
+        Writes::Samples(Sampling { period, with_times, with_ids, with_cgroup, with_fields }) => {
             raw.__bindgen_anon_1.sample_period = period;
             raw.read_format = u64::from(bindings::PERF_FORMAT_GROUP)
-                | if with_times { raw.read_format } else { 0 };
+                | if with_times { raw.read_format } else { 0 }
+                | if with_ids { bindings::PERF_FORMAT_ID.into() } else { 0 };
             fields |= bindings::PERF_SAMPLE_READ
                 | if with_cgroup { bindings::PERF_SAMPLE_CGROUP } else { 0 }
                 | if with_fields { bindings::PERF_SAMPLE_RAW } else { 0 };
@@ -111,13 +112,15 @@ fn set_records(raw: &mut perf_event_attr, writes: Writes) {
 impl Linux {
     /// Sends the records of `event` to the ring of `owner`, and returns the id that they will have.
     pub(crate) fn redirect(event: BorrowedFd<'_>, owner: BorrowedFd<'_>) -> Result<u64> {
+        // SAFETY: this ioctl takes no pointer.
+        checked(unsafe { ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd()) })?;
+        Self::id(event)
+    }
+
+    pub(crate) fn id(event: BorrowedFd<'_>) -> Result<u64> {
         let mut id = 0;
-        // SAFETY: the first call takes no pointer, and the second writes only to `id`.
-        unsafe {
-            checked(ioctls::SET_OUTPUT(event.as_raw_fd(), owner.as_raw_fd()))?;
-            checked(ioctls::ID(event.as_raw_fd(), &raw mut id))?;
-        }
-        Ok(id)
+        // SAFETY: the call writes only to `id`.
+        checked(unsafe { ioctls::ID(event.as_raw_fd(), &raw mut id) }).map(|_| id)
     }
 
     /// Enables `event` until it has taken one sample.

@@ -3,12 +3,12 @@
 use pmu_plan::{Attr, Plan};
 use pmu_sysfs::{Machine, PmuKind};
 
-use super::{calls, exits};
+use super::{calls, exits, ids};
 use crate::open::anchors::can_sample_inherited;
 use crate::open::diagnose::Diagnosis;
 use crate::open::dynamic::DynamicEvents;
 use crate::open::negotiate::{CONTEXT_SWITCHES, Where, open_counter};
-use crate::sys::kernel::{Site, Start, Writes};
+use crate::sys::kernel::{Sampling, Site, Start, Writes};
 use crate::sys::perf::Linux;
 use crate::{Aggregation, Error, Missing, Setup, SetupError, Target};
 
@@ -25,13 +25,13 @@ pub(crate) enum Method {
     /// Each place has counters of its own.
     Counters,
     /// Groups on each CPU are sampled by these members. It takes the right to count whole CPUs.
-    Switches { triggers: Vec<Trigger>, with_cgroup: bool },
+    Switches { triggers: Vec<Trigger>, with_cgroup: bool, with_ids: bool },
     /// A command's tasks inherit its groups, and each reports them when it exits. It takes no privilege,
     /// but every `fork` copies a counter for each event and CPU.
     Exits,
     /// Groups are sampled when functions are entered and left. They are on each CPU, or else each task has
     /// its own on each CPU. The functions that are counted are numbered from `first`.
-    Calls { triggers: Vec<Trigger>, on_cpus: bool, first: usize },
+    Calls { triggers: Vec<Trigger>, on_cpus: bool, first: usize, with_ids: bool },
 }
 
 /// What makes a member of a group write the counts of that group.
@@ -52,6 +52,8 @@ pub(crate) enum Trigger {
     ReturnProbe(u64),
     /// A task has begun to exit. This is the tracepoint's id.
     ThreadEnd(u64),
+    /// Nothing does. It leads a group of samplers, whose own reads would have ids among their counts.
+    Never,
 }
 
 impl Trigger {
@@ -59,7 +61,7 @@ impl Trigger {
         match self {
             Self::Switch => Attr::new(Attr::SOFTWARE, CONTEXT_SWITCHES),
             Self::Timer(_) => CPU_CLOCK,
-            Self::Exit => Attr::USER_DUMMY,
+            Self::Exit | Self::Never => Attr::USER_DUMMY,
             Self::Exec(id)
             | Self::Move(id)
             | Self::Probe(id)
@@ -75,7 +77,7 @@ fn obstacle(machine: &Machine, with_cgroup: bool) -> Result<Option<Missing>, Err
     let at = Where::alone(
         site,
         Start::WhenEnabled,
-        Writes::Samples { period: 1, with_times: true, with_cgroup, with_fields: false },
+        Writes::Samples(Sampling { with_cgroup, ..Sampling::EACH }),
     );
     let refusal = open_counter(&Linux, &Trigger::Switch.attr(), at, None).err();
     Ok(refusal.map(|errno| match errno {
@@ -177,7 +179,11 @@ impl Method {
         let moves =
             with_cgroup.then(|| id("cgroup:cgroup_attach_task")).flatten().map(Trigger::Move);
         let triggers = [Some(Trigger::Switch), timer(machine, plan), exec, moves];
-        Ok(Self::Switches { triggers: triggers.into_iter().flatten().collect(), with_cgroup })
+        Ok(Self::Switches {
+            triggers: triggers.into_iter().flatten().collect(),
+            with_cgroup,
+            with_ids: ids::are_shared(&Trigger::Switch.attr()),
+        })
     }
 
     /// The way to count inside the functions of `setup`, whose probes this makes.
@@ -198,7 +204,12 @@ impl Method {
         // A probe on the CPUs stops every process that has the function, so tasks' own counters are better.
         let on_cpus = matches!(setup.target, Target::Cpus(_) | Target::AllThreads)
             || setup.inherit && !can_sample_inherited();
-        Ok(Self::Calls { triggers, on_cpus, first: own.len() })
+        Ok(Self::Calls {
+            triggers,
+            on_cpus,
+            first: own.len(),
+            with_ids: ids::are_shared(&Trigger::Switch.attr()),
+        })
     }
 
     pub(crate) fn is_on_cpus(&self) -> bool {
@@ -211,6 +222,11 @@ impl Method {
             Self::Exits => &[Trigger::Exit],
             Self::Counters => &[],
         }
+    }
+
+    /// Whether samples need [repair](ids::IdRepair).
+    pub(crate) fn with_ids(&self) -> bool {
+        matches!(self, Self::Switches { with_ids: true, .. } | Self::Calls { with_ids: true, .. })
     }
 
     pub(super) fn with_cgroup(&self) -> bool {
@@ -240,14 +256,18 @@ impl Method {
         has_clock: bool,
         at: Where<'c>,
     ) -> Where<'c> {
-        let samples = |period| Writes::Samples {
-            period,
-            with_times: !has_clock,
-            with_cgroup: self.with_cgroup(),
-            with_fields: matches!(trigger, Trigger::Probe(_) | Trigger::ReturnProbe(_)),
+        let samples = |period| {
+            Writes::Samples(Sampling {
+                period,
+                with_times: !has_clock,
+                with_cgroup: self.with_cgroup(),
+                with_fields: matches!(trigger, Trigger::Probe(_) | Trigger::ReturnProbe(_)),
+                with_ids: self.with_ids(),
+            })
         };
         let writes = match trigger {
             Trigger::Exit => Writes::CountsAtExit,
+            Trigger::Never => Writes::NothingButIsSampled,
             Trigger::Timer(period) => samples(period),
             _ => samples(1),
         };

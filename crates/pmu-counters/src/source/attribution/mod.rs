@@ -10,6 +10,7 @@ mod calls;
 mod cgroups;
 mod exits;
 mod frames;
+mod ids;
 mod ledger;
 mod method;
 mod owners;
@@ -189,7 +190,7 @@ impl Counters<'_> {
             if sees_every_task() { Remainder::Idle } else { Remainder::IdleOrOutside };
         let groups = &self.passes[self.pass].groups;
         let counted = groups.chunk_by(|a, b| a.site.cpu == b.site.cpu).count();
-        let mut switches = Switches::new(ledger, counted, self.method.with_cgroup())
+        let mut switches = Switches::new(ledger, counted, &self.method)
             .map_err(|error| self.cannot_split(error))?;
         // A task may be forked or renamed on a CPU that is not counted. Records are held back until the
         // tasks that they are about are known.
@@ -210,7 +211,8 @@ impl Counters<'_> {
         let mut ledger = calls::ledger::Ledger::new(functions, self.plan.events().len(), on_cpus);
         ledger.members = self.members();
         let cpus = self.machine.online_cpus()?;
-        let mut calls = Calls::new(ledger, cpus.len()).map_err(|error| self.cannot_split(error))?;
+        let mut calls = Calls::new(ledger, cpus.len(), self.method.with_ids())
+            .map_err(|error| self.cannot_split(error))?;
         for cpu in cpus.iter() {
             let connected = calls.connect(cpu, &self.passes[self.pass].groups, &self.counters);
             connected.map_err(|errno| self.cannot_split(errno))?;

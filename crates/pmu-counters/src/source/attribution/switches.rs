@@ -12,13 +12,14 @@ use pmu_readings::Remainder;
 use pmu_sysfs::Machine;
 use rustix::io::Result;
 
+use super::ids::IdRepair;
 use super::ledger::{Cpu, Ledger, Reading, Track};
-use super::method::CPU_CLOCK;
+use super::method::{CPU_CLOCK, Method, Trigger};
 use crate::open::negotiate::{Where, open_counter};
 use crate::ring::feeds::Feeds;
 use crate::ring::pump::{Consumer, Pump};
 use crate::source::{Counter, OpenGroup, Purpose};
-use crate::sys::kernel::{Site, Start, Writes};
+use crate::sys::kernel::{Sampling, Site, Start, Writes};
 use crate::sys::perf::Linux;
 use crate::sys::ring::Ring;
 
@@ -33,6 +34,7 @@ const SURVEY_EVERY: Duration = Duration::from_secs(1);
 
 pub(super) struct Reader {
     feeds: Feeds,
+    repair: IdRepair,
     pub(super) ledger: Ledger,
     pub(super) has_lost: bool,
     surveyed_at: Option<Instant>,
@@ -44,7 +46,7 @@ impl Consumer for Reader {
     }
 
     fn drain(&mut self) {
-        self.feeds.drain(|cpu, record| self.ledger.take(cpu, record));
+        self.feeds.drain(|cpu, record| self.ledger.take(cpu, self.repair.apply(record)));
         self.has_lost |= self.ledger.is_stale;
         if self.ledger.is_stale && self.surveyed_at.is_none_or(|last| last.elapsed() > SURVEY_EVERY)
         {
@@ -60,6 +62,7 @@ pub(super) struct Connection {
     probe: OwnedFd,
     /// By track, the positions of its counters.
     members: Vec<Range<usize>>,
+    repair: IdRepair,
 }
 
 pub(super) struct Switches {
@@ -68,6 +71,7 @@ pub(super) struct Switches {
     connections: Vec<Connection>,
     ring_bytes: usize,
     with_cgroup: bool,
+    with_ids: bool,
 }
 
 fn reading(members: &[Counter], clock: Option<usize>) -> Reading {
@@ -94,14 +98,37 @@ pub(super) fn wanted(
     members.iter().map(event).collect()
 }
 
+pub(super) fn add_to_repair(
+    repair: &mut IdRepair,
+    group: &OpenGroup,
+    counters: &[Counter],
+) -> Result<()> {
+    let members = &counters[group.members.clone()];
+    let samples = |member: &&Counter| matches!(member.purpose, Purpose::Sampler(trigger, _) if trigger != Trigger::Never);
+    let samplers = members.iter().filter(samples).map(|member| Linux::id(member.fd.as_fd()));
+    repair.add(
+        Linux::id(members[0].fd.as_fd())?,
+        group.clock.is_none(),
+        samplers.collect::<Result<_>>()?,
+    );
+    Ok(())
+}
+
 impl Switches {
-    pub(super) fn new(ledger: Ledger, cpus: usize, with_cgroup: bool) -> std::io::Result<Self> {
-        let reader = Reader { feeds: Feeds::new()?, ledger, has_lost: false, surveyed_at: None };
+    pub(super) fn new(ledger: Ledger, cpus: usize, method: &Method) -> std::io::Result<Self> {
+        let reader = Reader {
+            feeds: Feeds::new()?,
+            repair: IdRepair::default(),
+            ledger,
+            has_lost: false,
+            surveyed_at: None,
+        };
         Ok(Self {
             pump: Pump::start(reader)?,
             connections: Vec::new(),
             ring_bytes: Feeds::share_of(cpus),
-            with_cgroup,
+            with_cgroup: method.with_cgroup(),
+            with_ids: method.with_ids(),
         })
     }
 
@@ -132,14 +159,20 @@ impl Switches {
         let probe = open(
             &CPU_CLOCK,
             Start::WhenEnabled,
-            Writes::Samples {
+            Writes::Samples(Sampling {
                 period: AT_ONCE,
-                with_times: true,
                 with_cgroup: self.with_cgroup,
-                with_fields: false,
-            },
+                with_ids: self.with_ids,
+                ..Sampling::EACH
+            }),
         )?;
         let mut own = Cpu::new(cpu, Linux::redirect(probe.as_fd(), ring.as_fd())?);
+        let mut repair = IdRepair::default();
+        if self.with_ids {
+            let id = Linux::id(probe.as_fd())?;
+            repair.add(id, true, vec![id]);
+            groups.iter().try_for_each(|group| add_to_repair(&mut repair, group, counters))?;
+        }
         for group in &groups {
             let members = &counters[group.members.clone()];
             let mut track = Track::default();
@@ -159,6 +192,7 @@ impl Switches {
         }
         let connection = Connection {
             probe,
+            repair,
             members: groups.iter().map(|group| group.members.clone()).collect(),
         };
 
@@ -169,7 +203,8 @@ impl Switches {
     pub(super) fn connect(&mut self, rings: Vec<(Ring, Cpu, Connection)>) -> Result<()> {
         let mut reader = self.pump.lock();
         reader.drain();
-        for (ring, own, connection) in rings {
+        for (ring, own, mut connection) in rings {
+            reader.repair.extend(std::mem::take(&mut connection.repair));
             let known = reader.ledger.cpus.iter().position(|known| known.number == own.number);
             reader.feeds.put(known, ring)?;
             match known {

@@ -55,7 +55,9 @@ impl Opener<'_, '_> {
             .iter()
             .position(is_clock)
             .filter(|_| !is_hardware && matches!(self.method, Method::Switches { .. }));
-        for &trigger in self.method.triggers() {
+        let leader =
+            (self.counters.len() == first && self.method.with_ids()).then_some(&Trigger::Never);
+        for &trigger in leader.into_iter().chain(self.method.triggers()) {
             if is_hardware || self.plan.calls().is_some() || !matches!(trigger, Trigger::Timer(_)) {
                 let leader = self.counters.get(first).map(|leader| leader.fd.as_fd());
                 let opened = open_counter(

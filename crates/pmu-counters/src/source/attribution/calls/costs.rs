@@ -106,8 +106,12 @@ impl Counters<'_> {
         setup.aggregation = Aggregation::Function;
         setup.inherit = false;
         setup.functions = functions().into_iter().flatten().collect();
-        let method =
-            Method::Calls { triggers: self.method.triggers().to_vec(), on_cpus: false, first: 0 };
+        let method = Method::Calls {
+            triggers: self.method.triggers().to_vec(),
+            on_cpus: false,
+            first: 0,
+            with_ids: self.method.with_ids(),
+        };
         let mut own =
             opener::open(&Linux, self.machine, self.plan.clone(), setup, method, probe_ids)?;
         let mut trials = [0, 1].map(|_| vec![Vec::new(); self.plan.events().len()]);

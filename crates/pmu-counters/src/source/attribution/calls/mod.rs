@@ -18,7 +18,8 @@ use pmu_plan::Attr;
 use rustix::io::Result;
 
 use self::ledger::{GroupSet, Ledger};
-use super::switches::wanted;
+use super::ids::IdRepair;
+use super::switches::{add_to_repair, wanted};
 use crate::open::negotiate::{Where, open_counter};
 use crate::ring::feeds::Feeds;
 use crate::ring::pump::{Consumer, Pump};
@@ -28,6 +29,7 @@ use crate::sys::perf::Linux;
 
 pub(super) struct Reader {
     feeds: Feeds,
+    repair: IdRepair,
     pub(super) ledger: Ledger,
 }
 
@@ -37,7 +39,7 @@ impl Consumer for Reader {
     }
 
     fn drain(&mut self) {
-        self.feeds.drain(|ring, record| self.ledger.take(ring, record));
+        self.feeds.drain(|ring, record| self.ledger.take(ring, self.repair.apply(record)));
     }
 }
 
@@ -47,6 +49,7 @@ pub(super) struct Calls {
     /// By ring.
     cpus: Vec<u32>,
     ring_bytes: usize,
+    with_ids: bool,
 }
 
 /// The time on the clock that records are stamped with.
@@ -56,9 +59,10 @@ pub(super) fn now() -> u64 {
 }
 
 impl Calls {
-    pub(super) fn new(ledger: Ledger, cpus: usize) -> std::io::Result<Self> {
-        let pump = Pump::start(Reader { feeds: Feeds::new()?, ledger })?;
-        Ok(Self { pump, cpus: Vec::new(), ring_bytes: Feeds::share_of(cpus) })
+    pub(super) fn new(ledger: Ledger, cpus: usize, with_ids: bool) -> std::io::Result<Self> {
+        let pump =
+            Pump::start(Reader { feeds: Feeds::new()?, repair: IdRepair::default(), ledger })?;
+        Ok(Self { pump, cpus: Vec::new(), ring_bytes: Feeds::share_of(cpus), with_ids })
     }
 
     /// Gives a ring to the `groups` on `cpu`, which have just been opened.
@@ -99,6 +103,9 @@ impl Calls {
         }
         let mut reader = self.pump.lock();
         reader.drain();
+        for group in own.iter().filter(|_| self.with_ids) {
+            add_to_repair(&mut reader.repair, group, counters)?;
+        }
         let known = self.cpus.iter().position(|&known| known == cpu);
         reader.feeds.put(known, ring)?;
         reader.ledger.connect(known.unwrap_or(self.cpus.len()), sets);
