@@ -5,6 +5,7 @@
 
 mod cases;
 mod machines;
+mod profile;
 mod tasks;
 
 use std::io::{BufRead, BufReader, Read, Write};
@@ -34,6 +35,9 @@ pub(crate) struct Args {
     /// Instead, time the counting by task and cgroup, as root.
     #[arg(long)]
     tasks: bool,
+    /// Instead, time profiles.
+    #[arg(long, requires = "corpus")]
+    profile: bool,
     /// About how many seconds to spend on a case.
     #[arg(long, default_value_t = 2.0)]
     seconds: f64,
@@ -52,6 +56,9 @@ pub(crate) fn run(args: &Args) -> Result<()> {
 
     println!("| Case | pmu-cli | Peer | Its time | Ratio |\n|---|--:|---|--:|--:|");
     let filter = args.filter.as_deref().unwrap_or_default();
+    if let Some(corpus) = args.corpus.as_ref().filter(|_| args.profile) {
+        return profile::run(&cli.to_string_lossy(), &perf, corpus, scratch.path());
+    }
     if args.tasks {
         return tasks::run(&cli, &perf, scratch.path(), filter);
     }

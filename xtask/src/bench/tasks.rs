@@ -62,7 +62,7 @@ fn cpu_rate(pid: u32) -> Result<f64> {
     Ok((cpu_time(pid)? - before) / start.elapsed().as_secs_f64())
 }
 
-fn row(name: &str, ours: f64, peer: &str, theirs: f64) {
+pub(super) fn row(name: &str, ours: f64, peer: &str, theirs: f64) {
     println!(
         "| {name} | {} | {peer} | {} | {:.2}x |",
         milliseconds(ours),
@@ -71,7 +71,7 @@ fn row(name: &str, ours: f64, peer: &str, theirs: f64) {
     );
 }
 
-fn median(mut values: Vec<f64>) -> f64 {
+pub(super) fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
 }
