@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufWriter, Write};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use pmu_counters::Environment;
 use pmu_plan::{Plan, Planner, Request, Source};
 use pmu_report::EncodedEvent;
@@ -23,6 +23,10 @@ pub(crate) struct Flags {
 
 fn plan(planner: &Planner<'_>, spec: &str) -> Result<Plan> {
     let plan = planner.plan_events(&Request::events(spec))?;
+    ensure!(
+        plan.events().iter().all(|event| event.probes.is_none()),
+        "{spec}: a probe gets its encoding only when it is made, for a run that counts it"
+    );
     let unavailable = plan.events().iter().find_map(|event| {
         if let Source::Unavailable(why) = event.source { Some(why) } else { None }
     });

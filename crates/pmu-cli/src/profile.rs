@@ -8,7 +8,6 @@ use clap::{ArgMatches, value_parser};
 use pmu_counters::{Environment, Selection, Signals, Target, Trial, raise_descriptor_limit};
 use pmu_plan::{Plan, Request};
 use pmu_profile::{By, Options, Profiler, TextStyle};
-use pmu_report::Subject;
 
 use crate::destination::Destination;
 use crate::flags::ids::{self, Ids};
@@ -167,7 +166,6 @@ impl Flags {
     fn subject(&self, target: &Target) -> String {
         match (&self.target.cgroup, self.command.subject(target)) {
             (Some(cgroup), _) => format!("cgroup {cgroup}"),
-            (_, Subject::Command(line)) => format!("'{line}'"),
             (_, subject) => subject.to_string(),
         }
     }
@@ -201,7 +199,8 @@ impl Subcommand for Flags {
                 let mut style = TextStyle::default();
                 style.color = results.has_color();
                 style.numerals = crate::sys::numerals();
-                profile.to_text(&subject, &style)
+                let quote = if profiler.setup.target == Target::SessionCommand { "'" } else { "" };
+                profile.to_text(&format!("{quote}{subject}{quote}"), &style)
             }
         };
         let printed = results.print(&text).context("cannot write the results");

@@ -277,7 +277,7 @@ fn a_metric_is_the_ratio_of_the_mean_counts_and_each_event_has_one_row() {
 #[test]
 fn every_sample_of_a_short_command_is_started_alike() {
     // Only the start that copies this process can measure memory.
-    let export = exported(&format!("-r 40 {}", touch(4)));
+    let export = exported(&format!("-r 40 {}", touch(8)));
     assert_eq!(row(&export, 0, "peak_memory")["summary"]["count"], 40);
 }
 

@@ -134,7 +134,7 @@ fn describe(terminal: &str) -> Option<String> {
     match terminal.trim_matches('"') {
         "word" => Some("a name".to_owned()),
         "number" => Some("a number".to_owned()),
-        "quoted" | "mem:" => None,
+        "quoted" | "mem:" | "probe" => None,
         punctuation => Some(format!("'{punctuation}'")),
     }
 }

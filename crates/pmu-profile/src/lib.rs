@@ -1,6 +1,10 @@
 #![doc = include_str!("../README.md")]
 
 mod estimate;
+#[cfg(fuzzing)]
+mod fuzz;
+mod location;
+mod options;
 mod parallel;
 mod probes;
 mod profile;
@@ -12,9 +16,11 @@ mod symbols;
 mod view;
 
 pub use estimate::{Column, Estimate, UnknownColumn};
-pub use probes::{ProbeError, Symbols};
-pub use profile::{By, Location, Options, Profile, Row, SourceLine};
-pub use profiler::{Error, Profiler};
 #[cfg(fuzzing)]
-pub use symbols::fuzz_binary;
+pub use fuzz::fuzz_binary;
+pub use location::{Location, SourceLine};
+pub use options::{By, Options};
+pub use probes::{ProbeError, Symbols};
+pub use profile::{Profile, Row};
+pub use profiler::{Error, Profiler};
 pub use view::TextStyle;

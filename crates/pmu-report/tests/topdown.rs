@@ -128,7 +128,9 @@ fn text_fits_80_columns_and_json_has_every_node() {
     let trees =
         [tree(&[("bound_on_stores", 120), ("bound_on_loads", 50), ("memory_activity", 50)])];
     let text = view.trees(&trees) + &view.advice_text(&trees);
-    assert!(text.lines().all(|line| line.chars().count() < 80));
+    // A command is never wrapped, so that it can be pasted.
+    let mut prose = text.lines().filter(|line| !line.trim_start().starts_with("pmu-cli "));
+    assert!(prose.all(|line| line.chars().count() < 80));
     insta::assert_snapshot!(text);
     let json: serde_json::Value = view.json(&trees, None).parse().unwrap();
     assert_eq!(

@@ -100,6 +100,10 @@ impl Flags {
         let plan = self.plan(&planner, &request)?;
         let mut job = self.aim().job(&environment.machine, &request, plan)?;
         job.setup.functions = self.functions.find(&symbols)?;
+        ensure!(
+            job.setup.functions.len() < 2 || self.output.html.is_none(),
+            "a page shows the sum over its places, and one function may be inside another; give --html one function"
+        );
         job.setup.scale = !self.output.no_scale;
         job.setup.keep_totals =
             self.timing().interval.is_none() || self.output.summary || self.output.html.is_some();

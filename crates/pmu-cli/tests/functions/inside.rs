@@ -178,3 +178,14 @@ fn one_function_is_gated_in_each_commands_own_program() {
     let lines: Vec<_> = ran.stdout.lines().collect();
     assert_eq!(lines, ["0", "2", "1", "0", "125", "125", "1"], "{}", ran.stderr);
 }
+
+#[test]
+fn nothing_shows_a_sum_of_nested_functions_or_a_probes_unknown_id() {
+    let ran = with_programs(
+        "pmu-cli stat --html page --function both --function touch7 ./known; ls page
+         pmu-cli encode uprobe:./known:both",
+    );
+    assert_eq!(ran.stdout, "");
+    assert!(ran.stderr.contains("give --html one function"), "{}", ran.stderr);
+    assert!(ran.stderr.contains("only when it is made"), "{}", ran.stderr);
+}

@@ -77,7 +77,7 @@ fn pieces_copies_and_overloads_have_their_functions_name() {
         ("_Z4twinIiET_S0_", "twin<int>"),
         ("_ZN4demo5parse17h0123456789abcdefE.llvm.42", "demo::parse"),
         ("_RNvCs1234_4demo5parse", "demo::parse"),
-        ("_Zdamaged", "_Zdamaged"),
+        ("_ZN9cut", "_ZN9cut"),
     ];
     names.iter().for_each(|(symbol, name)| assert_eq!(demangle(symbol), *name));
     assert_eq!(signature("_ZN3geo4areaEid"), "geo::area(int, double)");

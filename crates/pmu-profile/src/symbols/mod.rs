@@ -60,21 +60,3 @@ pub(crate) fn locate(
     }
     sources
 }
-
-/// Takes any bytes as a program, and reads all that a profile or a probe would of it.
-#[cfg(fuzzing)]
-pub fn fuzz_binary(bytes: &[u8]) {
-    let Some(binary) = binary::in_memory(bytes).ok().and_then(|file| Binary::read(file).ok())
-    else {
-        return;
-    };
-    let offsets: Vec<_> = (0..bytes.len() as u64).step_by(13).collect();
-    locate(
-        &binary,
-        &Root::default(),
-        Path::new("/none"),
-        &offsets,
-        Detail { inlines: true, lines: true },
-    );
-    crate::probes::fuzz(binary);
-}

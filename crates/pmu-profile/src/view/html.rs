@@ -4,7 +4,7 @@ use pmu_report::format::Numerals;
 use pmu_report::html::{Cell, Page};
 use pmu_sysfs::Identity;
 
-use super::cell;
+use super::{cell, shortened};
 use crate::{By, Profile, Row, SourceLine};
 
 /// A page is for reading, and browsers are slow with more.
@@ -39,7 +39,9 @@ impl Profile {
                     None => cell.class("soft"),
                 }
             });
-            numbers.chain(self.names(&row.location).iter().map(|name| Cell::code(name))).collect()
+            numbers
+                .chain(self.names(&row.location).iter().map(|name| Cell::code(&shortened(name))))
+                .collect()
         };
         let headings = self
             .asked_columns()
@@ -67,7 +69,7 @@ impl Profile {
         page.list(self.notes.lines().map(|line| ("soft", line.to_owned())));
         for row in self.rows.iter().filter(|row| !row.lines.is_empty()) {
             page.section(
-                &row.location.label(By::Function),
+                &shortened(&row.location.label(By::Function)),
                 "Its hottest lines, with their share of its samples.",
             );
             let line = |line: &SourceLine| {

@@ -10,6 +10,31 @@ use pmu_report::format::{Numerals, decimals_to_show};
 pub use self::text::TextStyle;
 use crate::{By, Column, Estimate, Location, Profile};
 
+const LONGEST_WHOLE_NAME: usize = 70;
+
+/// A long name without the arguments of its templates, which in C++ can fill a screen.
+fn shortened(name: &str) -> String {
+    if name.len() <= LONGEST_WHOLE_NAME {
+        return name.to_owned();
+    }
+    let (mut short, mut depth) = (String::new(), 0);
+    for letter in name.chars() {
+        let follows_name = short
+            .ends_with(|last: char| last.is_alphanumeric() || "_)]".contains(last))
+            && !short.ends_with("operator");
+        match letter {
+            '<' if depth > 0 => depth += 1,
+            '>' if depth > 0 => depth -= 1,
+            '<' if follows_name => {
+                short.push_str("<..>");
+                depth = 1;
+            }
+            _ => short.extend((depth == 0).then_some(letter)),
+        }
+    }
+    short
+}
+
 /// A value for people. `?` follows one that rests on too few samples, or stands in its place.
 fn cell(column: &Column, value: Result<Estimate, Missing>, numerals: &Numerals) -> String {
     let estimate = match value {
@@ -62,4 +87,13 @@ impl Profile {
             .map(|name| if location.other.is_some() { String::new() } else { name });
         context.take(self.headings().len() - 1).chain([location.label(self.by)]).collect()
     }
+}
+
+#[test]
+fn only_a_long_name_loses_its_templates_arguments() {
+    let long = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >::operator<<";
+    assert_eq!(
+        [long, "twin<int>"].map(shortened),
+        ["std::basic_string<..>::operator<<", "twin<int>"]
+    );
 }

@@ -3,14 +3,13 @@
 use anstyle::AnsiColor;
 use pmu_report::format::{Numerals, printable};
 
-use super::cell;
+use super::{cell, shortened};
 use crate::{Column, Profile, Row};
 
 /// Columns beyond this width go into another table below, so that names stay in sight.
 const WIDEST_NUMBERS: usize = 90;
 /// A longer name before the last column pushes only its own line's end to the right.
 const WIDEST_NAME: usize = 32;
-const LONGEST_WHOLE_NAME: usize = 70;
 
 /// How a profile is printed as text.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -24,29 +23,6 @@ pub struct TextStyle {
 
 fn width(cells: &[String]) -> usize {
     cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0)
-}
-
-/// A long name without the arguments of its templates, which in C++ can fill a screen.
-fn shortened(name: &str) -> String {
-    if name.len() <= LONGEST_WHOLE_NAME {
-        return name.to_owned();
-    }
-    let (mut short, mut depth) = (String::new(), 0);
-    for letter in name.chars() {
-        let follows_name = short
-            .ends_with(|last: char| last.is_alphanumeric() || "_)]".contains(last))
-            && !short.ends_with("operator");
-        match letter {
-            '<' if depth > 0 => depth += 1,
-            '>' if depth > 0 => depth -= 1,
-            '<' if follows_name => {
-                short.push_str("<..>");
-                depth = 1;
-            }
-            _ => short.extend((depth == 0).then_some(letter)),
-        }
-    }
-    short
 }
 
 impl Profile {
@@ -135,13 +111,4 @@ impl Profile {
             }
         }
     }
-}
-
-#[test]
-fn only_a_long_name_loses_its_templates_arguments() {
-    let long = "std::basic_string<char, std::char_traits<char>, std::allocator<char> >::operator<<";
-    assert_eq!(
-        [long, "twin<int>"].map(shortened),
-        ["std::basic_string<..>::operator<<", "twin<int>"]
-    );
 }

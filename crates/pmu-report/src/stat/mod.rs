@@ -178,7 +178,11 @@ impl Printer {
         self.body(readings, if is_summary { Stamp::Summary } else { Stamp::None }, !is_summary);
         if is_text {
             if let Some(view) = &self.style.tree {
-                let trees = Tree::overall(readings);
+                // One function may be inside another, so their sum means nothing.
+                let trees = match readings.aggregation() {
+                    pmu_readings::Aggregation::Function => Tree::by_place(readings),
+                    _ => Tree::overall(readings),
+                };
                 self.out.extend([view.trees(&trees), view.advice_text(&trees)]);
             }
             if self.out.len() > before {
