@@ -47,7 +47,7 @@ pub struct Options {
     pub top: Option<usize>,
     /// Credit inlined code to its own function, instead of the one that it is inlined in.
     pub inlines: bool,
-    /// For how many of the first functions to find the [hottest lines](Row::lines).
+    /// For how many of the first functions to find the [hottest lines](crate::Row::lines).
     pub with_lines: usize,
     /// For how long to sample. A command is ended then.
     pub timeout: Option<Duration>,
